@@ -1,5 +1,6 @@
 //! What clearing new blocks and keeping freed ones must not do to a program.
 
+use std::alloc::{Layout, alloc, dealloc};
 use std::hint::black_box;
 
 use heaplens_tests::outcome;
@@ -32,6 +33,28 @@ fn a_large_block_that_was_in_use_is_cleared() {
             black_box(&mut block).fill(7);
         }
     }
+}
+
+#[test]
+fn a_freed_block_of_any_alignment_is_not_handed_out_again_at_once() {
+    // Other tests would push it out of the quarantine.
+    heaplens_tests::isolated(|| {
+        for alignment in [8, 32, 128, 4096] {
+            let layout = Layout::from_size_align(256, alignment).unwrap();
+            // More than the quarantine keeps, so that it frees some too.
+            let addresses = (0..10_000).map(|_| {
+                // SAFETY: the layout is not empty, and the block is freed once, with that layout.
+                unsafe {
+                    let block = black_box(alloc(layout));
+                    dealloc(block, layout);
+                    block.addr()
+                }
+            });
+            let addresses: Vec<_> = addresses.collect();
+            let is_reused = |recent: &[usize]| recent[1..].contains(&recent[0]);
+            assert!(!addresses.windows(100).any(is_reused), "{alignment}");
+        }
+    });
 }
 
 #[test]

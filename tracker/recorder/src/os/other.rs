@@ -17,10 +17,14 @@ pub fn map_pages(bytes: usize) -> *mut u8 {
     }
 }
 
-pub(crate) const MAX_PLAIN_ALIGNMENT: usize = 0;
-
-/// There is no quarantine here.
+/// `None`, so there is no quarantine here.
 ///
+/// # Safety
+/// Always safe. It is `unsafe` to match the Windows version.
+pub(crate) unsafe fn system_block(_: *mut u8, _: Layout) -> Option<(*mut u8, usize)> {
+    None
+}
+
 /// # Safety
 /// Always safe. It is `unsafe` to match the Unix version.
 pub(crate) unsafe fn free_system_block(_: *mut u8) {}

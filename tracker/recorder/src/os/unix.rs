@@ -1,5 +1,6 @@
 //! Pages, time, threads and forks on Unix.
 
+use std::alloc::Layout;
 use std::ptr;
 
 use super::{KeepErrno, ThreadName};
@@ -31,8 +32,13 @@ pub unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     unsafe { libc::munmap(pages.cast(), bytes) };
 }
 
-/// The greatest alignment of a block that `free_system_block` takes.
-pub(crate) const MAX_PLAIN_ALIGNMENT: usize = usize::MAX;
+/// The address and size of what `malloc` gave for a block of `System`'s, which is the block itself.
+///
+/// # Safety
+/// Always safe. It is `unsafe` to match the Windows version.
+pub(crate) unsafe fn system_block(block: *mut u8, layout: Layout) -> Option<(*mut u8, usize)> {
+    Some((block, layout.size()))
+}
 
 /// Frees a block of `System`'s, which on Unix is `malloc`'s, without its layout.
 ///

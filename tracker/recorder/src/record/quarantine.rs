@@ -7,7 +7,7 @@
 //! Only blocks of `System` are quarantined: another allocator may count its calls, and a test may
 //! rely on that.
 
-use std::alloc::{Layout, System};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::type_name;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -88,16 +88,8 @@ pub(super) unsafe fn clear(flags: usize, block: *mut u8, start: usize, size: usi
 /// Whether a block of `A`'s that is freed now goes to [`push`].
 #[inline(never)]
 pub(super) fn is_quarantined<A>(flags: usize, layout: Layout) -> bool {
-    #[allow(
-        clippy::absurd_extreme_comparisons,
-        reason = "the limit differs by system"
-    )]
-    let is_plain = layout.align() <= os::MAX_PLAIN_ALIGNMENT;
     // `TypeId` would need `A: 'static`, which `Tracker` does not ask for.
-    layout.size() <= LARGE_BYTES
-        && is_plain
-        && is_enabled(flags)
-        && type_name::<A>() == type_name::<System>()
+    layout.size() <= LARGE_BYTES && is_enabled(flags) && type_name::<A>() == type_name::<System>()
 }
 
 /// Whether `block` starts with `POISON`.
@@ -112,9 +104,14 @@ pub(super) unsafe fn is_poisoned(block: *const u8) -> bool {
 /// Quarantines `block`, and frees the one that has waited longest.
 ///
 /// # Safety
-/// `block` is one that `is_quarantined`, has `size` bytes and no record, and its owner has given it up.
+/// `block` is one that `is_quarantined`, has `layout` and no record, and its owner has given it up.
 #[inline(never)]
-pub(super) unsafe fn push(block: *mut u8, size: usize) {
+pub(super) unsafe fn push(block: *mut u8, layout: Layout) {
+    // SAFETY: it is a live block of `System`'s, with that layout.
+    let Some((block, size)) = (unsafe { os::system_block(block, layout) }) else {
+        // SAFETY: the block is `System`'s, and is not used again.
+        return in_allocator(|| unsafe { System.dealloc(block, layout) });
+    };
     // SAFETY: the block is live. One that has shrunk may still take up a page.
     let usable = unsafe { os::system_block_size(block) }.max(size);
     if usable >= size_of::<usize>() {

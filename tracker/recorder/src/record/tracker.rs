@@ -128,7 +128,7 @@ impl<A: GlobalAlloc> Tracker<A> {
         // SAFETY: the caller has given the block up, and its record is gone.
         unsafe {
             if flags & HAS_QUARANTINE != 0 && quarantine::is_quarantined::<A>(flags, layout) {
-                quarantine::push(block, layout.size());
+                quarantine::push(block, layout);
             } else {
                 forward!(flags, self.inner.dealloc(block, layout));
             }
@@ -181,7 +181,7 @@ impl<A: GlobalAlloc> Tracker<A> {
             };
             if must_move && new_block as usize != 0 {
                 new_block.copy_from_nonoverlapping(block, old_size);
-                quarantine::push(block, old_size);
+                quarantine::push(block, layout);
             }
             quarantine::clear(flags, new_block, old_size, size);
             new_block

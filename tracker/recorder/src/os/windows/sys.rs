@@ -1,5 +1,6 @@
 //! Pages and time on Windows.
 
+use std::alloc::Layout;
 use std::ptr;
 use std::time::Duration;
 
@@ -26,14 +27,27 @@ pub unsafe fn unmap_pages(pages: *mut u8, _bytes: usize) {
     unsafe { VirtualFree(pages.cast(), 0, MEM_RELEASE) };
 }
 
-/// The greatest alignment of a block that `free_system_block` takes. `System` cuts a block with a
-/// greater one out of a larger block of the heap.
-pub(crate) const MAX_PLAIN_ALIGNMENT: usize = 2 * size_of::<usize>();
+/// The address and size of what `HeapAlloc` gave for a block of `System`'s. That cuts a block with a
+/// great alignment out of a larger one, whose address it puts just before it. `None` if it is not there.
+///
+/// # Safety
+/// The block is live, and was asked for with `layout`.
+pub(crate) unsafe fn system_block(block: *mut u8, layout: Layout) -> Option<(*mut u8, usize)> {
+    const HEAP_ALIGNMENT: usize = 2 * size_of::<usize>();
+    if layout.align() <= HEAP_ALIGNMENT {
+        return Some((block, layout.size()));
+    }
+    // SAFETY: the word before a block is the heap's header or `System`'s, and so is mapped.
+    let start = unsafe { block.cast::<*mut u8>().sub(1).read_volatile() };
+    let offset = block.addr().wrapping_sub(start.addr());
+    let is_before = (HEAP_ALIGNMENT..=layout.align()).contains(&offset);
+    is_before.then_some((start, layout.size() + layout.align()))
+}
 
 /// Frees a block of `System`'s, which is one of the process's heap, without its layout.
 ///
 /// # Safety
-/// The block is live, was asked for with at most `MAX_PLAIN_ALIGNMENT`, and is not used again.
+/// The block is live, is one that `system_block` gave, and is not used again.
 pub(crate) unsafe fn free_system_block(block: *mut u8) {
     // SAFETY: `System` got exactly this address from `HeapAlloc` on that heap.
     unsafe { HeapFree(GetProcessHeap(), 0, block.cast()) };
