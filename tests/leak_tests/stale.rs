@@ -357,8 +357,60 @@ fn being_returned_by_a_worker() {
     send_to_a_worker(|messages, done| drop(next(&messages, done)));
 }
 
+#[heaplens::test]
+#[ignore = "leaves a thread running"]
+fn in_temporaries_that_point_into_their_blocks() {
+    use std::collections::HashMap;
+    use std::sync::Arc;
+
+    use bytes::{Buf, BytesMut};
+    fn rest_of_a_buffer() -> BytesMut {
+        let mut buffer = BytesMut::from(&[1; 300][..]);
+        buffer.advance(100);
+        buffer
+    }
+    #[allow(unsafe_code)]
+    fn release<T>(value: *const T) {
+        // SAFETY: it comes from `Arc::into_raw`.
+        drop(unsafe { Arc::from_raw(value) });
+    }
+    send_to_a_worker(|messages, done| {
+        let (.., counted, _, _) = (
+            messages.recv(),
+            rest_of_a_buffer(),
+            HashMap::from([(1, 2)]),
+            Arc::into_raw(Arc::new([1u8; 300])),
+            done.send(()),
+            messages.recv(),
+        );
+        release(counted);
+    });
+}
+
+#[cfg(debug_assertions)]
+must_fail! {
+    ["leak: 300 B lost"],
+    #[heaplens::test]
+    fn only_pointed_into_by_a_word_that_no_variable_of_a_worker_has() {
+        fn middle_of_a_lost_block() -> usize {
+            Box::into_raw(parcel()) as usize + 129
+        }
+        fn wait(messages: Receiver<Parcel>, done: Sender<()>) -> bool {
+            drop(messages.recv());
+            done.send(()).is_ok() && messages.recv().is_ok()
+        }
+        send_to_a_worker(|messages, done| {
+            black_box((middle_of_a_lost_block(), wait(messages, done)));
+        });
+    }
+}
+
 #[test]
 fn what_a_worker_has_moved_out_of_a_variable_is_held() {
+    passes(
+        &mut only("stale::in_temporaries_that_point_into_their_blocks"),
+        &[],
+    );
     passes(&mut only("stale::in_a_workers_temporary"), &[]);
     passes(&mut only("stale::being_returned_by_a_worker"), &[]);
     let test = "stale::in_a_workers_temporary_without_a_destructor";
