@@ -81,7 +81,10 @@ impl Program<'_> {
         let mut globals = Globals::default();
         let by_symbol = self.symbols_into(&mut globals.variables);
         for index in 0..self.units().slots.len() {
-            let Some(unit) = self.unit(index).filter(|unit| unit.is_rust()) else {
+            let Some(unit) = self
+                .unit_without_keeping(index)
+                .filter(|unit| unit.is_rust())
+            else {
                 continue;
             };
             let offsets = unit.summary().variables.iter();

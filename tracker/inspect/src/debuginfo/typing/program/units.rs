@@ -21,11 +21,17 @@ pub struct Die {
 
 pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
 
-type LazyUnit = OnceLock<Option<Arc<Unit>>>;
+pub(super) struct UnitSlot {
+    part: usize,
+    header: UnitHeader<Reader>,
+    /// It is slow to make and small, so it outlasts a unit that is not kept.
+    summary: Arc<OnceLock<Summary>>,
+    kept: OnceLock<Option<Arc<Unit>>>,
+}
 
 pub(super) struct Units {
     /// Ascending by the index of their part, and then by offset.
-    pub slots: Vec<(usize, UnitHeader<Reader>, LazyUnit)>,
+    pub slots: Vec<UnitSlot>,
     by_dwo_id: OnceLock<HashMap<DwoId, usize>>,
 }
 
@@ -37,18 +43,13 @@ pub(super) struct Unit {
     parsed: gimli::Unit<Reader>,
     /// For split debug info, the unit that has the table of files.
     skeleton: Option<(Arc<Dwarf<Reader>>, gimli::Unit<Reader>)>,
-    summary: OnceLock<Summary>,
+    summary: Arc<OnceLock<Summary>>,
 }
 
 impl Unit {
-    fn load(
-        binary: &Binary<'static>,
-        index: usize,
-        part: usize,
-        header: UnitHeader<Reader>,
-    ) -> Option<Self> {
-        let mut dwarf = Arc::clone(&binary.part(part)?.dwarf);
-        let mut parsed = dwarf.unit(header).ok()?;
+    fn load(binary: &Binary<'static>, index: usize, slot: &UnitSlot) -> Option<Arc<Self>> {
+        let mut dwarf = Arc::clone(&binary.part(slot.part)?.dwarf);
+        let mut parsed = dwarf.unit(slot.header).ok()?;
         let mut skeleton = None;
 
         if let Some(dwo_id) = parsed.dwo_id
@@ -63,14 +64,14 @@ impl Unit {
             whole.copy_relocated_attributes(&parsed);
             skeleton = Some((replace(&mut dwarf, split), replace(&mut parsed, whole)));
         }
-        Some(Self {
+        Some(Arc::new(Self {
             index,
-            part,
+            part: slot.part,
             dwarf,
             parsed,
             skeleton,
-            summary: OnceLock::new(),
-        })
+            summary: Arc::clone(&slot.summary),
+        }))
     }
 
     pub fn gimli(&self) -> UnitRef<'_, Reader> {
@@ -176,7 +177,12 @@ impl Program<'_> {
             for index in 0..binary.map_or(0, Binary::part_count) {
                 let mut headers = binary.and_then(|binary| Some(binary.part(index)?.dwarf.units()));
                 let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
-                slots.extend(headers.map(|header| (index, header, OnceLock::new())));
+                slots.extend(headers.map(|header| UnitSlot {
+                    part: index,
+                    header,
+                    summary: Arc::default(),
+                    kept: OnceLock::new(),
+                }));
             }
             let by_dwo_id = OnceLock::new();
             Units { slots, by_dwo_id }
@@ -185,9 +191,20 @@ impl Program<'_> {
 
     pub(super) fn unit(&mut self, index: usize) -> Option<Arc<Unit>> {
         let binary = self.binary()?;
-        let (part, header, loaded) = self.units().slots.get(index)?;
-        let load = || Unit::load(binary, index, *part, *header).map(Arc::new);
-        loaded.get_or_init(load).clone()
+        let slot = self.units().slots.get(index)?;
+        slot.kept
+            .get_or_init(|| Unit::load(binary, index, slot))
+            .clone()
+    }
+
+    /// For a pass over all units. Kept, their tables would take tens of megabytes.
+    pub(super) fn unit_without_keeping(&mut self, index: usize) -> Option<Arc<Unit>> {
+        let binary = self.binary()?;
+        let slot = self.units().slots.get(index)?;
+        slot.kept
+            .get()
+            .cloned()
+            .unwrap_or_else(|| Unit::load(binary, index, slot))
     }
 
     pub(super) fn entry(&mut self, die: Die) -> Option<(Arc<Unit>, Entry)> {
@@ -200,9 +217,11 @@ impl Program<'_> {
     fn die_at(&mut self, part: usize, offset: usize) -> Option<Die> {
         let slots = &self.units().slots;
         let after =
-            slots.partition_point(|(of, header, _)| (*of, header.offset().0) <= (part, offset));
-        let unit = after.checked_sub(1).filter(|&unit| slots[unit].0 == part)?;
-        let offset = offset - slots[unit].1.offset().0;
+            slots.partition_point(|slot| (slot.part, slot.header.offset().0) <= (part, offset));
+        let unit = after
+            .checked_sub(1)
+            .filter(|&unit| slots[unit].part == part)?;
+        let offset = offset - slots[unit].header.offset().0;
         Some(Die { unit, offset })
     }
 
@@ -228,8 +247,16 @@ impl Program<'_> {
         };
         let units = self.units();
         let by_dwo_id = units.by_dwo_id.get_or_init(|| {
-            let entry = |(index, (part, header, _)): (usize, &(_, _, _))| {
-                Some((binary.part(*part)?.dwarf.unit(*header).ok()?.dwo_id?, index))
+            let entry = |(index, slot): (usize, &UnitSlot)| {
+                Some((
+                    binary
+                        .part(slot.part)?
+                        .dwarf
+                        .unit(slot.header)
+                        .ok()?
+                        .dwo_id?,
+                    index,
+                ))
             };
             units.slots.iter().enumerate().filter_map(entry).collect()
         });

@@ -17,6 +17,8 @@ const MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15;
 pub(super) struct Pages<'a> {
     pub memory: &'a dyn Memory,
     slots: Box<[Page]>,
+    /// The buffer of a window that is no longer needed.
+    spare: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -33,7 +35,7 @@ struct Page {
 pub(super) struct Window {
     /// A multiple of 8.
     pub start: u64,
-    pub words: Box<[u64]>,
+    pub words: Vec<u64>,
     /// Some of the memory could not be read, and appears as zeros.
     pub has_holes: bool,
 }
@@ -43,6 +45,7 @@ impl<'a> Pages<'a> {
         Self {
             memory,
             slots: std::iter::repeat_with(Page::default).take(SLOTS).collect(),
+            spare: Vec::new(),
         }
     }
 
@@ -50,7 +53,7 @@ impl<'a> Pages<'a> {
         let (start, end) = (address & !7, address.saturating_add(len));
         let count = ((end - start + 7) >> 3) as usize;
         if len >= MIN_UNCACHED_BYTES {
-            let mut words: Box<[u64]> = vec![0; count].into();
+            let mut words = vec![0u64; count];
             let bytes = object::pod::bytes_of_slice_mut(&mut words);
             if self.memory.read(start, bytes) == count * 8 {
                 return Window {
@@ -60,7 +63,8 @@ impl<'a> Pages<'a> {
                 };
             }
         }
-        let mut words = Vec::with_capacity(count);
+        let mut words = std::mem::take(&mut self.spare);
+        words.reserve(count);
         let (mut next, mut has_holes) = (start, false);
         while next < end {
             let page = self.page(next & !(PAGE - 1));
@@ -73,14 +77,22 @@ impl<'a> Pages<'a> {
         }
         Window {
             start,
-            words: words.into_boxed_slice(),
+            words,
             has_holes,
         }
     }
 
+    /// Spares the next window an allocation, which would take longer than walking a small block.
+    pub fn recycle(&mut self, window: Window) {
+        self.spare = window.words;
+        self.spare.clear();
+    }
+
     pub fn word(&mut self, address: u64) -> Option<u64> {
         let window = self.window(address, 8);
-        (!window.has_holes).then(|| window.read(address, 8))
+        let word = (!window.has_holes).then(|| window.read(address, 8));
+        self.recycle(window);
+        word
     }
 
     fn page(&mut self, start: u64) -> &Page {
@@ -114,7 +126,7 @@ impl Window {
         let mut words = vec![0u64; bytes.len().div_ceil(8)];
         object::pod::bytes_of_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Self {
-            words: words.into(),
+            words,
             ..Self::default()
         }
     }

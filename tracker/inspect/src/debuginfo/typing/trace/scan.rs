@@ -74,6 +74,7 @@ impl Tracer<'_, '_> {
                 }
                 index += 1;
             }
+            self.pages.recycle(window);
             next += CHUNK;
         }
         if alignment == Alignment::Any {

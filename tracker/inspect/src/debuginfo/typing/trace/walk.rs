@@ -157,6 +157,7 @@ impl Tracer<'_, '_> {
                         self.run(steps, &window, next, walk);
                         next += stride;
                     }
+                    self.pages.recycle(window);
                 }
             }
         }

@@ -52,7 +52,7 @@ impl Tracer<'_, '_> {
     pub fn note_changing_frame(&mut self, frame: &Frame) {
         if let Some(top) = frame.top.filter(|_| self.plans.waste != WasteSearch::None) {
             let len = top.saturating_sub(frame.bottom()).min(CHUNK);
-            let mut words = self.pages.window(frame.bottom(), len).words.into_vec();
+            let mut words = self.pages.window(frame.bottom(), len).words;
             words.extend(frame.register_values());
             self.note_changing(words);
         }
