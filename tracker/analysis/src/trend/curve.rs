@@ -81,16 +81,25 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
     }
     let rises_each_time = judged.iter().rev().zip(floor.windows(2).rev());
     let unbroken = rises_each_time.take_while(|(rise, pair)| rise.by == pair[1].at);
-    let is_stepped = judged.len() < MANY_RISES && unbroken.count() < judged.len();
+    let is_continuous = unbroken.count() == judged.len();
+    let is_stepped = judged.len() < MANY_RISES && !is_continuous;
+    // A step lies somewhere in its window, but continuous growth fills the window to its end.
+    let when = |rise: Rise| {
+        if is_continuous {
+            rise.by as f64
+        } else {
+            rise.middle()
+        }
+    };
     let rate = match (earlier.last(), later) {
         (Some(&before), _) => {
             let start = all[..all.len() - judged.len()].last();
             // With no earlier rise to measure from, the pace counts from the start of the judged
             // part.
             let first = earlier[0].after.min(last.by / JUDGED) as f64;
-            let start = start.map_or(first, |rise| rise.middle());
-            let earlier_pace = sum(earlier) as f64 / (before.middle() - start);
-            let pace = sum(later) as f64 / (last.middle() - before.middle());
+            let start = start.map_or(first, |&rise| when(rise));
+            let earlier_pace = sum(earlier) as f64 / (when(before) - start);
+            let pace = sum(later) as f64 / (when(last) - when(before));
             let is_slight =
                 is_stepped && sum(judged) * MIN_STEP_SHARE < peak(floor) - set_up(floor);
             if pace < KEPT_PACE * earlier_pace && !is_straight(later) || is_slight {
@@ -106,7 +115,7 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
         }
         // It began late.
         (None, [first, rest @ ..]) if !is_stepped && rest.len() + 1 >= MIN_STEPS => {
-            sum(rest) as f64 / (last.middle() - first.middle())
+            sum(rest) as f64 / (when(last) - when(*first))
         }
         (None, _) => return None,
     };

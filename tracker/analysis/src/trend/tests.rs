@@ -6,6 +6,7 @@ use heaplens_simulation::Random;
 
 use super::attribution::{Attribution, attribute, attribute_at_last};
 use super::census::{Census, Censuses, HolderUsage, Length};
+use super::curve::{self, Point};
 use super::history::{History, Sample, SiteKey, ThreadRole};
 use super::schedule::{SampleDensity, Schedule};
 use super::{leaks, sites};
@@ -149,4 +150,35 @@ fn a_buffer_that_doubles_is_a_leak_also_if_censuses_are_slow() {
     };
     assert_eq!(leaks_with([1024, 17_000, 20_000]), 1);
     assert_eq!(leaks_with([1024, 17_000, 17_000]), 0);
+}
+
+/// Slow censuses come at very uneven intervals, and those after a rest close together.
+#[test]
+fn a_straight_line_grows_at_its_rate_wherever_it_is_read() {
+    let random_censuses = (0..2000).map(|seed| {
+        let (mut random, mut at) = (Random(seed), 1024);
+        let (count, rests) = (random.between(6, 12), random.between(0, 5));
+        let next = |index| {
+            at +=
+                at * if index < count {
+                    random.between(4, 24)
+                } else {
+                    1
+                } / 16;
+            at
+        };
+        (0..count + rests).map(next).collect()
+    });
+    let seems_to_slow_down = vec![
+        97_522, 243_805, 258_434, 646_086, 1_259_868, 1_965_395, 2_083_319,
+    ];
+    for censuses in random_censuses.chain([seems_to_slow_down]) {
+        let point = |at: u64| Point {
+            at,
+            level: 3 * at as i64,
+        };
+        let line: Vec<_> = censuses.into_iter().map(point).collect();
+        let rate = curve::growth(&line).map(|growth| growth.rate);
+        assert_eq!(rate, Some(3.0), "{line:?}");
+    }
 }

@@ -4,10 +4,6 @@
 //! Comparing a block's stack with the thread's tells which frames were entered after the allocating
 //! call had returned. Their unused slots still have the words that it left. Such a frame can own
 //! the block only if it was given it or fetched it, and unoptimised code then has it in a variable.
-//!
-//! Any frame may own a block in a temporary, which is no variable. But an owner knows where its block
-//! starts. A word that points elsewhere into one is what is left of an old pointer to a neighbour, once a
-//! flag or a tag has overwritten its lowest bytes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,7 +12,6 @@ use heaplens_analysis::model::image::StoppedThread;
 use heaplens_analysis::model::stacks::{Location, StackId};
 
 use super::Tracer;
-use super::index::ADDRESS_MASK;
 use super::local_values::Locator;
 use super::pages::Window;
 use super::scan::Hit;
@@ -24,7 +19,6 @@ use super::threads::ThreadRoots;
 use super::unwind::Frame;
 use super::walk::Walk;
 use crate::debuginfo::typing::program::Die;
-use crate::debuginfo::typing::site_type::Shape;
 
 impl Tracer<'_, '_> {
     /// `thread` must be waiting.
@@ -64,43 +58,6 @@ impl Tracer<'_, '_> {
                 roots.stale_words.push(hit);
             }
         }
-    }
-
-    /// The words of the thread's stack that can hold a block.
-    pub fn holding_words(&mut self, roots: &ThreadRoots) -> Vec<Hit> {
-        let (mut words, mut in_variables) = (roots.stack_words.clone(), None);
-        words.retain(|hit| {
-            let is_in_doubt = roots.is_waiting
-                && !self.may_be_owner(hit)
-                && roots
-                    .frame_at(hit.address)
-                    .is_some_and(|at| self.has_variables(&roots.frames[at]));
-            !is_in_doubt
-                || in_variables
-                    .get_or_insert_with(|| self.blocks_in_variables(roots))
-                    .contains(&hit.block)
-        });
-        words
-    }
-
-    /// Whether the word is one that an owner of its block could have, or the block's type is in doubt.
-    fn may_be_owner(&mut self, hit: &Hit) -> bool {
-        let (block, site) = (self.blocks[hit.block as usize], self.site_of(hit.block));
-        let Some(id) = site.contents.filter(|_| site.is_unoptimised) else {
-            return true;
-        };
-        let contents = self.plans.contents(id);
-        let exact = (hit.word & ADDRESS_MASK) - (block.address & ADDRESS_MASK);
-        // The lowest bits may be a tag.
-        let offset = exact & !7;
-        let is_control_bytes = contents.shape == Shape::Table
-            && (contents.table_layout(block.size)).is_none_or(|(_, control)| offset == control);
-        // An owner that moves on through its buffer, as `BytesMut` does, keeps the capacity that is left.
-        let mut fields = (hit.address - 24..=hit.address + 24).step_by(8);
-        offset == 0
-            || offset == contents.header
-            || is_control_bytes
-            || fields.any(|at| self.pages.word(at) == Some(block.size.wrapping_sub(exact)))
     }
 
     /// The address below which the frames are newer than the blocks of `stack`.
@@ -166,21 +123,7 @@ impl Tracer<'_, '_> {
             for (address, die) in walk.raw_pointers.into_iter().flatten() {
                 let stack = roots.stacks.iter().find(|stack| stack.contains(&address));
                 if let Some(stack) = stack.filter(|_| borrowed.insert((address, die))) {
-                    let target = self.type_of(die);
-                    // Behind a trait object, any word up to the end of its frame may be in use.
-                    if target.name.trim_start_matches('(').starts_with("dyn ") {
-                        let frame = roots.frame_at(address);
-                        let lent = address
-                            ..frame
-                                .and_then(|at| roots.frames[at].top)
-                                .unwrap_or(stack.end);
-                        let words = roots
-                            .stack_words
-                            .iter()
-                            .filter(|hit| lent.contains(&hit.address));
-                        blocks.extend(words.map(|hit| hit.block));
-                    }
-                    let size = target.size.min(stack.end - address);
+                    let size = self.type_of(die).size.min(stack.end - address);
                     values.push((die, self.pages.window(address, size), address));
                 }
             }

@@ -44,17 +44,6 @@ pub(super) struct ThreadRoots {
     pub stale_words: Vec<Hit>,
 }
 
-impl ThreadRoots {
-    /// The index of the frame that has this address of the stack.
-    pub fn frame_at(&self, address: u64) -> Option<usize> {
-        let inner = self
-            .frames
-            .partition_point(|frame| frame.bottom() <= address);
-        let is_within = |&index: &usize| self.frames[index].top.is_some_and(|top| address < top);
-        inner.checked_sub(1).filter(is_within)
-    }
-}
-
 pub(super) fn thread_name(thread: &StoppedThread) -> Arc<str> {
     let name = thread.name.clone();
     name.unwrap_or_else(|| thread.os_id.to_string()).into()
@@ -272,11 +261,11 @@ impl Tracer<'_, '_> {
     fn add_word_roots(&mut self, roots: &ThreadRoots) {
         let frames = &roots.frames;
         let mut by_frame: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for hit in self.holding_words(roots) {
-            by_frame
-                .entry(roots.frame_at(hit.address))
-                .or_default()
-                .push(hit);
+        for hit in &roots.stack_words {
+            let inner = frames.partition_point(|frame| frame.bottom() <= hit.address);
+            let is_within = |&index: &usize| frames[index].top.is_some_and(|top| hit.address < top);
+            let frame = inner.checked_sub(1).filter(is_within);
+            by_frame.entry(frame).or_default().push(*hit);
         }
         for (index, hits) in by_frame {
             let function = index.and_then(|index| {
