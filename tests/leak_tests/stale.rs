@@ -357,50 +357,60 @@ fn being_returned_by_a_worker() {
     send_to_a_worker(|messages, done| drop(next(&messages, done)));
 }
 
+/// An owner that points into the middle of its block, as an intrusive list does.
+struct Middle(*mut u8);
+
+impl Middle {
+    const OFFSET: usize = 129;
+
+    fn new() -> Self {
+        Self(
+            Box::into_raw(parcel())
+                .cast::<u8>()
+                .wrapping_add(Self::OFFSET),
+        )
+    }
+}
+
+impl Drop for Middle {
+    #[allow(unsafe_code)]
+    fn drop(&mut self) {
+        let start = self.0.wrapping_sub(Self::OFFSET).cast::<[u8; 300]>();
+        // SAFETY: that is the address that `new` took from a box.
+        drop(unsafe { Box::from_raw(start) });
+    }
+}
+
+fn wait_for_more(messages: &Receiver<Parcel>, done: &Sender<()>) -> bool {
+    drop(messages.recv());
+    done.send(()).is_ok() && messages.recv().is_ok()
+}
+
 #[heaplens::test]
 #[ignore = "leaves a thread running"]
 fn in_temporaries_that_point_into_their_blocks() {
-    use std::collections::HashMap;
-    use std::sync::Arc;
-
-    use bytes::{Buf, BytesMut};
-    fn rest_of_a_buffer() -> BytesMut {
-        let mut buffer = BytesMut::from(&[1; 300][..]);
-        buffer.advance(100);
-        buffer
+    fn fill_and_wait(slots: &mut [Option<Middle>], messages: Receiver<Parcel>, done: Sender<()>) {
+        slots.fill_with(|| Some(Middle::new()));
+        drop((Middle::new(), wait_for_more(&messages, &done)));
     }
-    #[allow(unsafe_code)]
-    fn release<T>(value: *const T) {
-        // SAFETY: it comes from `Arc::into_raw`.
-        drop(unsafe { Arc::from_raw(value) });
-    }
-    send_to_a_worker(|messages, done| {
-        let (.., counted, _, _) = (
-            messages.recv(),
-            rest_of_a_buffer(),
-            HashMap::from([(1, 2)]),
-            Arc::into_raw(Arc::new([1u8; 300])),
-            done.send(()),
-            messages.recv(),
-        );
-        release(counted);
-    });
+    send_to_a_worker(|messages, done| fill_and_wait(&mut [None, None, None], messages, done));
 }
 
 #[cfg(debug_assertions)]
 must_fail! {
     ["leak: 300 B lost"],
     #[heaplens::test]
-    fn only_pointed_into_by_a_word_that_no_variable_of_a_worker_has() {
-        fn middle_of_a_lost_block() -> usize {
-            Box::into_raw(parcel()) as usize + 129
-        }
-        fn wait(messages: Receiver<Parcel>, done: Sender<()>) -> bool {
-            drop(messages.recv());
-            done.send(()).is_ok() && messages.recv().is_ok()
-        }
+    fn only_pointed_into_by_a_frame_that_is_older() {
+        type Step = fn(&Receiver<Parcel>, &Sender<()>) -> [usize; 4];
+        // The first step's result stays in the loop's frame, at the same call.
+        const STEPS: [Step; 2] = [
+            |_, _| [mem::ManuallyDrop::new(Middle::new()).0 as usize; 4],
+            |messages, done| [wait_for_more(messages, done).into(); 4],
+        ];
         send_to_a_worker(|messages, done| {
-            black_box((middle_of_a_lost_block(), wait(messages, done)));
+            for step in STEPS {
+                step(&messages, &done);
+            }
         });
     }
 }

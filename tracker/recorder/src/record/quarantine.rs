@@ -89,7 +89,9 @@ pub(super) unsafe fn clear(flags: usize, block: *mut u8, start: usize, size: usi
 #[inline(never)]
 pub(super) fn is_quarantined<A>(flags: usize, layout: Layout) -> bool {
     // `TypeId` would need `A: 'static`, which `Tracker` does not ask for.
-    layout.size() <= LARGE_BYTES && is_enabled(flags) && type_name::<A>() == type_name::<System>()
+    layout.size().max(layout.align()) <= LARGE_BYTES
+        && is_enabled(flags)
+        && type_name::<A>() == type_name::<System>()
 }
 
 /// Whether `block` starts with `POISON`.
