@@ -361,7 +361,7 @@ fn being_returned_by_a_worker() {
 struct Middle(*mut u8);
 
 impl Middle {
-    const OFFSET: usize = 129;
+    const OFFSET: usize = 136;
 
     fn new() -> Self {
         Self(
@@ -400,17 +400,15 @@ fn in_temporaries_that_point_into_their_blocks() {
 must_fail! {
     ["leak: 300 B lost"],
     #[heaplens::test]
-    fn only_pointed_into_by_a_frame_that_is_older() {
-        type Step = fn(&Receiver<Parcel>, &Sender<()>) -> [usize; 4];
-        // The first step's result stays in the loop's frame, at the same call.
-        const STEPS: [Step; 2] = [
-            |_, _| [mem::ManuallyDrop::new(Middle::new()).0 as usize; 4],
-            |messages, done| [wait_for_more(messages, done).into(); 4],
-        ];
+    fn spelt_by_a_flag_over_an_old_pointer_on_another_thread() {
+        static INVERTED: OnceLock<usize> = OnceLock::new();
+        fn word() -> usize {
+            !INVERTED.wait()
+        }
+        let last = Box::into_raw(parcel()) as usize + 298;
+        INVERTED.set(!(last & !0xff | 1)).unwrap();
         send_to_a_worker(|messages, done| {
-            for step in STEPS {
-                step(&messages, &done);
-            }
+            black_box((word(), wait_for_more(&messages, &done)));
         });
     }
 }

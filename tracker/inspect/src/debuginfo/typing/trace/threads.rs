@@ -115,6 +115,7 @@ impl Tracer<'_, '_> {
         };
         if is_waiting {
             self.drop_stale_words(thread, &mut roots);
+            self.drop_words_under_flags(&mut roots);
         }
         for hit in roots.stack_words.iter().chain(&roots.registers) {
             self.set(hit.block, flag::ON_STACK);
