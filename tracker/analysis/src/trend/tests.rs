@@ -159,12 +159,8 @@ fn a_straight_line_grows_at_its_rate_wherever_it_is_read() {
         let (mut random, mut at) = (Random(seed), 1024);
         let (count, rests) = (random.between(6, 12), random.between(0, 5));
         let next = |index| {
-            at +=
-                at * if index < count {
-                    random.between(4, 24)
-                } else {
-                    1
-                } / 16;
+            let sixteenths = random.between(4, 24);
+            at += at * if index < count { sixteenths } else { 1 } / 16;
             at
         };
         (0..count + rests).map(next).collect()

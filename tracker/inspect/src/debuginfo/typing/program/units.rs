@@ -248,15 +248,8 @@ impl Program<'_> {
         let units = self.units();
         let by_dwo_id = units.by_dwo_id.get_or_init(|| {
             let entry = |(index, slot): (usize, &UnitSlot)| {
-                Some((
-                    binary
-                        .part(slot.part)?
-                        .dwarf
-                        .unit(slot.header)
-                        .ok()?
-                        .dwo_id?,
-                    index,
-                ))
+                let dwarf = &binary.part(slot.part)?.dwarf;
+                Some((dwarf.unit(slot.header).ok()?.dwo_id?, index))
             };
             units.slots.iter().enumerate().filter_map(entry).collect()
         });

@@ -50,7 +50,7 @@ pub(super) enum Key {
 }
 
 /// The strong and the weak count.
-const COUNTS_SIZE: u64 = 16;
+pub(super) const COUNTS_SIZE: u64 = 16;
 
 impl ContentsId {
     pub fn index(self) -> usize {

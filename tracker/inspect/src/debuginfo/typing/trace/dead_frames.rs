@@ -15,6 +15,7 @@ use heaplens_analysis::model::image::StoppedThread;
 use heaplens_analysis::model::stacks::{Location, StackId};
 
 use super::Tracer;
+use super::contents::COUNTS_SIZE;
 use super::local_values::Locator;
 use super::pages::Window;
 use super::scan::Hit;
@@ -89,7 +90,7 @@ impl Tracer<'_, '_> {
     fn is_under_flag(&mut self, hit: &Hit) -> bool {
         let block = self.blocks[hit.block as usize];
         // An owner may tag the address of its block, or that of an `Arc`'s value.
-        let is_tagged = hit.word <= block.address + 17;
+        let is_tagged = hit.word <= block.address + COUNTS_SIZE + 1;
         // `BytesMut` can point to any byte, and keeps the capacity that is left.
         let mut fields = (hit.address - 24..=hit.address + 24).step_by(8);
         hit.word as u8 == 1

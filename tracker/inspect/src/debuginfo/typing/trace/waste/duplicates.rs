@@ -8,13 +8,10 @@ use heaplens_analysis::model::waste::{Cause, WasteKind};
 
 use super::Found;
 use crate::debuginfo::typing::site_type::Shape;
-use crate::debuginfo::typing::trace::contents::Contents;
+use crate::debuginfo::typing::trace::contents::{COUNTS_SIZE, Contents};
 use crate::debuginfo::typing::trace::pages::mix;
 use crate::debuginfo::typing::trace::walk::CHUNK;
 use crate::debuginfo::typing::trace::{Tracer, flag};
-
-/// What an `Arc` adds to a value.
-const COUNTS_BYTES: u64 = 16;
 
 impl Tracer<'_, '_> {
     /// `values` are some blocks, each with its bytes in use. It adds those of the collections.
@@ -63,7 +60,7 @@ impl Tracer<'_, '_> {
                 len
             }
         };
-        let shared_bytes = |len: u64| (COUNTS_BYTES + len).next_multiple_of(8);
+        let shared_bytes = |len: u64| (COUNTS_SIZE + len).next_multiple_of(8);
         // For each set, its bytes, and those that the oldest would gain by being shared.
         let mut balances = vec![(0, 0); sets.len()];
         for &(block, place, len) in &members {
