@@ -68,8 +68,12 @@ export async function column(page, name, title) {
   return (await rows(page, name)).map((it) => it[title]);
 }
 
+/** A click on a link returns before the new fragment is drawn, so this waits a little. */
 export async function says(locator, pattern) {
-  assert.match(await locator.textContent(), pattern);
+  const deadline = Date.now() + 2000;
+  let text = await locator.textContent();
+  while (text.search(pattern) < 0 && Date.now() < deadline) text = await locator.textContent();
+  assert.match(text, pattern);
 }
 
 export const total = (numbers) => numbers.reduce((sum, it) => sum + it, 0);
