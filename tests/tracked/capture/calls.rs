@@ -210,6 +210,73 @@ fn short_calls_in_a_row_never_fail() {
     });
 }
 
+/// Neither `/proc` nor the code around it can name a call that has begun an instant before the signal.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn raw_calls_in_quick_succession_never_fail() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    fn alternate(micros: u64) -> io::Result<()> {
+        let time = || timespec(Duration::from_micros(micros));
+        while !IS_OVER.load(SeqCst) {
+            // SAFETY: each is given a time, and no list, mask or place for a remainder.
+            unsafe {
+                count(libc::syscall(libc::SYS_nanosleep, &time(), 0) as i32)?;
+                count(libc::syscall(libc::SYS_ppoll, 0, 0, &mut time(), 0, 0) as i32)?;
+            }
+        }
+        Ok(())
+    }
+    isolated(|| {
+        if !can_trace() {
+            return;
+        }
+        let start = |number: u64| thread::spawn(move || alternate(number * 10));
+        let threads: Vec<_> = (1..=16).map(start).collect();
+        for _ in 0..repetitions(100, 5_000) {
+            capture();
+        }
+        IS_OVER.store(true, SeqCst);
+        for thread in threads {
+            thread.join().unwrap().unwrap();
+        }
+    });
+}
+
+#[cfg(target_arch = "x86_64")]
+fn can_trace() -> bool {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    read("/proc/self/status").contains("Seccomp:\t0")
+        && read("/proc/sys/kernel/yama/ptrace_scope").trim() < "2"
+        && !heaplens_tests::is_emulated()
+}
+
+/// The kernel drops a signal that is ignored, unless the thread that it is for blocks it or is traced.
+#[test]
+fn a_signal_that_is_ignored_interrupts_no_call() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    isolated(|| {
+        let wait = || {
+            let (_ours, theirs) = UnixStream::pair().unwrap();
+            while !IS_OVER.load(SeqCst) {
+                epoll(&theirs, Duration::from_millis(50)).unwrap();
+            }
+        };
+        let waiters = [(); 8].map(|()| thread::spawn(wait));
+        let script = format!("while kill -WINCH {}; do :; done", std::process::id());
+        let mut sender = std::process::Command::new("sh");
+        let mut sender = sender.args(["-c", &script]).spawn().unwrap();
+        for _ in 0..repetitions(30, 1_000) {
+            capture();
+        }
+        sender.kill().unwrap();
+        sender.wait().unwrap();
+        IS_OVER.store(true, SeqCst);
+        for waiter in waiters {
+            waiter.join().unwrap();
+        }
+    });
+}
+
 #[test]
 fn a_signal_of_the_programs_still_interrupts_a_call() {
     extern "C" fn nothing(_: i32) {}

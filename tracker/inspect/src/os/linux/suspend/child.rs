@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, ptr, slice};
 
-use super::signal::{BlockedSignals, change_mask};
+use super::process::{self, ChildProcess};
+use super::signal::BlockedSignals;
 use super::sys::{self, syscall};
 
 /// The smallest unit that can be unreadable.
@@ -170,26 +171,13 @@ impl Server<'_> {
                 return message;
             }
             if sys::wait(&self.channel.header().turn, PARENT, Duration::from_secs(1)) {
-                self.exit_if_orphaned();
+                process::exit_if_orphaned(self.parent);
             }
         }
     }
 
-    fn exit_if_orphaned(&self) {
-        // SAFETY: the call takes no argument and touches no memory.
-        let parent = unsafe { syscall(libc::SYS_getppid, 0, 0, 0, 0) };
-        // 0 stands for a parent in another namespace.
-        if parent != self.parent as isize && parent != 0 {
-            exit();
-        }
-    }
-
     fn run(self, shares_files: bool, send_lists: impl FnOnce(&Server<'_>)) -> ! {
-        change_mask(libc::SIG_BLOCK, u64::MAX);
-        let (on_death, kill) = (libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize);
-        // SAFETY: the call takes only integers, and affects only the child.
-        unsafe { syscall(libc::SYS_prctl, on_death, kill, 0, 0) };
-        self.exit_if_orphaned();
+        process::begin(self.parent);
         if !shares_files {
             close_all_files();
         }
@@ -207,14 +195,7 @@ impl Server<'_> {
 
 impl Drop for Server<'_> {
     fn drop(&mut self) {
-        exit();
-    }
-}
-
-fn exit() -> ! {
-    loop {
-        // SAFETY: ends the child without running any of the program's code.
-        unsafe { syscall(libc::SYS_exit_group, 0, 0, 0, 0) };
+        process::exit();
     }
 }
 
@@ -269,11 +250,10 @@ impl Piece<'_> {
     }
 }
 
-/// The parent's side. It stays on the thread that made it, since the child dies with that thread.
+/// The parent's side.
 pub struct Child {
+    process: ChildProcess,
     channel: Channel,
-    id: usize,
-    is_reaped: Cell<bool>,
     has_failed: Cell<bool>,
 }
 
@@ -302,16 +282,15 @@ impl Child {
                 Server { channel, parent }.run(shares_files, send_lists)
             }
             _ => Ok(Self {
+                process: ChildProcess::new(id as usize),
                 channel,
-                id: id as usize,
-                is_reaped: Cell::new(false),
                 has_failed: Cell::new(false),
             }),
         }
     }
 
     pub fn id(&self) -> usize {
-        self.id
+        self.process.id()
     }
 
     /// Whether it has died or stopped answering.
@@ -356,39 +335,12 @@ impl Child {
             // The program's signals can cut every wait short.
             if sys::wait(&self.channel.header().turn, CHILD, POLL) || last_poll.elapsed() >= POLL {
                 (polls, last_poll) = (polls + 1, Instant::now());
-                if polls == MAX_POLLS || self.reap(libc::WNOHANG) {
+                if polls == MAX_POLLS || self.process.has_ended() {
                     self.has_failed.set(true);
-                    self.end();
+                    self.process.end();
                 }
             }
         }
         None
-    }
-
-    /// Returns whether it is gone, by our wait or by the program's.
-    fn reap(&self, options: i32) -> bool {
-        let options = (options | libc::__WALL) as usize;
-        while !self.is_reaped.get() {
-            // SAFETY: the pointers for the status and the usage are null, so nothing is written.
-            match unsafe { syscall(libc::SYS_wait4, self.id, 0, options, 0) } {
-                0 => return false,
-                result => self.is_reaped.set(result != -libc::EINTR as isize),
-            }
-        }
-        true
-    }
-
-    fn end(&self) {
-        // SAFETY: it is not reaped, so the id is still our child's.
-        let kill = || unsafe { syscall(libc::SYS_kill, self.id, libc::SIGKILL as usize, 0, 0) };
-        if !self.reap(libc::WNOHANG) && kill() == 0 {
-            self.reap(0);
-        }
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        self.end();
     }
 }

@@ -7,6 +7,7 @@ mod activity;
 mod arch;
 pub(crate) mod child;
 mod delivery;
+mod process;
 mod restart;
 mod signal;
 pub(crate) mod stop;

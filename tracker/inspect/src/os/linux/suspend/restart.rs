@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::activity::{Activity, WaitKind};
 use super::arch::{self, Resumption};
+use super::delivery::Delivery;
 use super::signal::Answer;
 use super::sys;
 use super::tasks::{self, Call, LastRun, millis};
@@ -54,12 +55,15 @@ pub(super) enum Awaited {
 }
 
 /// How a stopped thread is to go on, if the signal has made its call fail.
-pub(super) fn resumption(answer: Answer, sleep: Option<Sleep>) -> Option<Resumption> {
-    let has_same_count = |run: LastRun| run.sleep_count == answer.sleep_count;
-    let is_same_sleep = |sleep: &Sleep| sleep.since.is_none_or(has_same_count);
+pub(super) fn resumption(answer: Answer, delivery: &Delivery) -> Option<Resumption> {
     // SAFETY: the thread is stopped, so the context that its handler was given stays in place.
     let context = unsafe { &*(answer.context as *const libc::ucontext_t) };
-    let failed = arch::failed_call(context)?;
+    let (is_observed, sleep) = (arch::is_observed(context), delivery.sleep);
+    let failed = arch::failed_call(context).filter(|_| is_observed || delivery.is_sent)?;
+    // Waiting for the observer is one more sleep.
+    let sleep_count = answer.sleep_count.wrapping_sub(is_observed.into());
+    let has_same_count = |run: LastRun| run.sleep_count == sleep_count;
+    let is_same_sleep = |sleep: &Sleep| sleep.since.is_none_or(has_same_count);
     let (seen, wait) = match sleep.map(|sleep| (sleep.activity, is_same_sleep(&sleep))) {
         Some((Activity::InCall(call), is_same)) if is_same || !arch::OVERWRITES_FIRST_ARGUMENT => {
             (Some(call), None)

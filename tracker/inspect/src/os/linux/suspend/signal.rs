@@ -134,17 +134,22 @@ impl Signal {
     }
 
     pub fn is_in(self, set: u64) -> bool {
-        set >> (self.0 - 1) & 1 != 0
+        set & self.bit() != 0
+    }
+
+    fn bit(self) -> u64 {
+        1 << (self.0 - 1)
     }
 
     fn set_handler(self, handler: usize) -> bool {
-        // SAFETY: a `sigaction` is plain data, and the handler is `handle` or `SIG_IGN`.
+        // SAFETY: a `sigaction` is plain data, whose set starts with the kernel's eight bytes. The
+        // handler is `handle` or `SIG_IGN`.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
             action.sa_sigaction = handler;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
             // The C library's own signals too: a stopped thread must not be cancelled.
-            (&raw mut action.sa_mask).write_bytes(0xff, 1);
+            *(&raw mut action.sa_mask).cast::<u64>() = !ignored_signals() | self.bit();
             libc::sigaction(self.0, &action, ptr::null_mut()) == 0
         }
     }
@@ -186,12 +191,24 @@ impl Signal {
     }
 }
 
+/// These are never blocked. The kernel drops such a signal unless the thread that it is for blocks it or
+/// is traced, and then it wakes another, whose call may fail.
+fn ignored_signals() -> u64 {
+    const BY_DEFAULT: [c_int; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+    let is_ignored = |&number: &c_int| match handler_of(number) {
+        Some(libc::SIG_DFL) => BY_DEFAULT.contains(&number),
+        handler => handler == Some(libc::SIG_IGN),
+    };
+    let ignored = (1..=libc::SIGRTMAX()).filter(is_ignored);
+    ignored.fold(0, |set, number| set | Signal(number).bit())
+}
+
 pub(super) fn exists(thread: u32) -> bool {
     kill(sys::process_id(), thread, 0) != -libc::ESRCH as isize
 }
 
 #[inline(always)]
-fn kill(process: u32, thread: u32, signal: c_int) -> isize {
+pub(super) fn kill(process: u32, thread: u32, signal: c_int) -> isize {
     let (process, thread) = (process as usize, thread as usize);
     // SAFETY: the call takes only integers. The signal has our handler, or is 0 and is not sent.
     unsafe { syscall(libc::SYS_tgkill, process, thread, signal as usize, 0) }
@@ -280,14 +297,14 @@ fn release_list(mut next: usize) {
     sys::wake_all(&RELEASES);
 }
 
-/// Keeps all signals from the calling thread, and from a child that it clones.
+/// Keeps the program's signals from the calling thread, and from a child that it clones.
 pub(crate) struct BlockedSignals(u64);
 
 impl BlockedSignals {
     pub fn new() -> Self {
         // A seccomp filter that refuses a call with this signal would kill us if it were blocked.
         let refusal = 1 << (libc::SIGSYS - 1);
-        Self(change_mask(libc::SIG_BLOCK, !refusal))
+        Self(change_mask(libc::SIG_BLOCK, !(refusal | ignored_signals())))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::activity::Activity;
+use super::arch::Observer;
 use super::delivery::Delivery;
 use super::signal::{self, Answer, Signal, Waiters};
 use super::tasks::{self, Status};
@@ -71,6 +72,7 @@ pub struct ThreadToStop {
     pub id: u32,
     pub state: StopState,
     delivery: Delivery,
+    is_to_trace: bool,
 }
 
 impl ThreadToStop {
@@ -79,6 +81,7 @@ impl ThreadToStop {
             id,
             state,
             delivery: Delivery::default(),
+            is_to_trace: false,
         }
     }
 
@@ -98,9 +101,10 @@ impl ThreadToStop {
 pub(crate) struct Stopper {
     signal: Signal,
     is_emulated: bool,
-    /// The main thread, if it is to be stopped last and released first. The kernel gives it the
-    /// process's signals unless it blocks them, as a stopped thread does, and programs count on that.
-    main_thread: Option<u32>,
+    /// The main thread, if it is to be released first. The kernel gives it the process's signals
+    /// unless it blocks them, as a stopped thread does, and programs count on that.
+    released_first: Option<u32>,
+    observer: Observer,
     /// Ascending by id. Never grows beyond its capacity.
     pub threads: Vec<ThreadToStop>,
     /// Dropping it releases the threads.
@@ -150,7 +154,8 @@ impl Stopper {
         Ok(Self {
             signal,
             is_emulated,
-            main_thread: signal.program_has_handlers().then(sys::process_id),
+            released_first: signal.program_has_handlers().then(sys::process_id),
+            observer: Observer::new(is_emulated),
             threads,
             waiters: None,
         })
@@ -170,16 +175,9 @@ impl Stopper {
             if self.threads.iter().any(must_not_signal) {
                 return StopOutcome::WorthRetrying;
             }
-            for later in [self.main_thread, None] {
-                let threads = self.threads.iter_mut();
-                for thread in threads.filter(|thread| Some(thread.id) != later) {
-                    if matches!(thread.state, StopState::Unexamined | StopState::New) {
-                        thread.signal(signal, is_emulated);
-                    }
-                }
-                if !self.await_answers(&mut polls) {
-                    return StopOutcome::WorthRetrying;
-                }
+            // The process's signals are for the main thread, and would go to others once it is stopped.
+            if !self.stop_new(false, &mut polls) || !self.stop_new(true, &mut polls) {
+                return StopOutcome::WorthRetrying;
             }
             let (known, mut has_room) = (self.threads.len(), true);
             let is_whole = tasks::for_each(|id| has_room &= entry(&mut self.threads, id).is_some());
@@ -192,6 +190,32 @@ impl Stopper {
             }
         }
         StopOutcome::Unlisted
+    }
+
+    /// Stops the main thread, or all others, unless that has been tried. Returns as `await_answers` does.
+    fn stop_new(&mut self, is_main: bool, polls: &mut u32) -> bool {
+        let main = sys::process_id();
+        let is_due = |thread: &ThreadToStop| {
+            (thread.id == main) == is_main
+                && matches!(thread.state, StopState::Unexamined | StopState::New)
+        };
+        for thread in &mut self.threads {
+            // While a thread is traced, a `SIGCHLD` for it can interrupt any other that still runs.
+            thread.is_to_trace = is_due(thread) && (is_main || tasks::is_childless(thread.id));
+        }
+        // The kernel's search for a thread that has stopped begins with the one attached last.
+        let traced = self
+            .threads
+            .iter()
+            .rev()
+            .filter(|thread| thread.is_to_trace);
+        (self.observer).attach(traced.map(|thread| thread.id), self.signal);
+        for thread in self.threads.iter_mut().filter(|thread| is_due(thread)) {
+            thread.signal(self.signal, self.is_emulated);
+        }
+        let are_willing = self.await_answers(polls);
+        self.observer.detach();
+        are_willing
     }
 
     /// Returns false if a thread turns out not to take the signal. The others are still waited
@@ -252,14 +276,12 @@ impl Stopper {
             thread.delivery.cancel_timer();
         }
         let resumption = |answer: Answer| {
-            let delivery = &entry(&mut self.threads, answer.thread)?.delivery;
-            let sleep = delivery.is_sent.then_some(delivery.sleep)?;
-            restart::resumption(answer, sleep)
+            restart::resumption(answer, &entry(&mut self.threads, answer.thread)?.delivery)
         };
         let is_in_handler =
             |id| tasks::status(id).is_some_and(|status| self.signal.is_in(status.blocked_signals));
-        waiters.release(resumption, self.main_thread, || {
-            for _ in (0..MAX_POLLS).take_while(|_| self.main_thread.is_some_and(is_in_handler)) {
+        waiters.release(resumption, self.released_first, || {
+            for _ in (0..MAX_POLLS).take_while(|_| self.released_first.is_some_and(is_in_handler)) {
                 sleep_micros(POLL_MICROS / 20);
             }
         });

@@ -30,8 +30,9 @@ pub(crate) fn wait(word: &AtomicU32, value: u32, timeout: Duration) -> bool {
     result == -libc::ETIMEDOUT as isize
 }
 
-pub(crate) fn wake_all(word: &AtomicU32) {
-    let (word, operation) = (word.as_ptr() as usize, libc::FUTEX_WAKE as usize);
+/// The word need not exist any more.
+pub(crate) fn wake_all(word: *const AtomicU32) {
+    let (word, operation) = (word as usize, libc::FUTEX_WAKE as usize);
     // SAFETY: a wake uses the address only as a key, and neither reads nor writes it.
     unsafe { syscall(libc::SYS_futex, word, operation, i32::MAX as usize, 0) };
 }
@@ -104,6 +105,12 @@ impl Drop for ProcessorTimer {
     }
 }
 
+/// Whether the calling thread has no seccomp filter.
+pub(super) fn is_unfiltered() -> bool {
+    // SAFETY: this option takes no pointer and changes nothing.
+    unsafe { syscall(libc::SYS_prctl, libc::PR_GET_SECCOMP as usize, 0, 0, 0) == 0 }
+}
+
 /// Runs `work` on one processor. `None` under a seccomp filter, since systemd's filters kill a
 /// process that sets its affinity.
 pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Option<R> {
@@ -113,10 +120,7 @@ pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Opt
     let affinity = |call, set: &mut [u64; 16]| unsafe {
         syscall(call, 0, size_of_val(set), set.as_mut_ptr() as usize, 0) >= 0
     };
-    // SAFETY: this option takes no pointer and changes nothing.
-    let is_unfiltered =
-        unsafe { syscall(libc::SYS_prctl, libc::PR_GET_SECCOMP as usize, 0, 0, 0) } == 0;
-    let is_moved = is_unfiltered
+    let is_moved = is_unfiltered()
         && affinity(libc::SYS_sched_getaffinity, &mut before)
         && affinity(libc::SYS_sched_setaffinity, &mut only);
     is_moved.then(|| {

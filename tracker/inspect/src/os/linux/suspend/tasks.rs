@@ -211,6 +211,11 @@ pub(super) fn awaited_signals(thread: u32) -> u64 {
     set.map_or(u64::MAX, u64::from_ne_bytes)
 }
 
+/// False if the kernel does not say.
+pub(super) fn is_childless(thread: u32) -> bool {
+    read(thread, "children", &mut [0]).is_some_and(<[u8]>::is_empty)
+}
+
 /// Under qemu, `/proc` describes the emulator, whose stack is not ours.
 pub(crate) fn is_emulated() -> bool {
     let id = sys::thread_id();

@@ -5,7 +5,25 @@ mod resume;
 use std::arch::asm;
 
 pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, complete_call, failed_call};
+use super::signal::Signal;
 use super::{CallerRegisters, ReadWords, Registers};
+
+/// A tracer would be of no use here: the kernel does not show it the argument that a failed call has lost.
+pub(super) struct Observer;
+
+impl Observer {
+    pub fn new(_is_emulated: bool) -> Self {
+        Self
+    }
+
+    pub fn attach(&mut self, _threads: impl Iterator<Item = u32>, _: Signal) {}
+
+    pub fn detach(&mut self) {}
+}
+
+pub(super) fn is_observed(_: &libc::ucontext_t) -> bool {
+    false
+}
 
 /// How far below the stack pointer a function may keep values.
 pub(crate) const RED_ZONE: u64 = 0;

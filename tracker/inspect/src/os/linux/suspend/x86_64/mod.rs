@@ -1,11 +1,15 @@
 //! System calls and registers on x86_64.
 
+mod observer;
 mod resume;
 
 use std::arch::asm;
 use std::arch::x86_64::__cpuid_count;
 
-pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, complete_call, failed_call};
+pub(super) use self::observer::Observer;
+pub(super) use self::resume::{
+    OVERWRITES_FIRST_ARGUMENT, Resumption, complete_call, failed_call, is_observed,
+};
 use super::{CallerRegisters, ReadWords, Registers};
 
 /// How far below the stack pointer a function may keep values.

@@ -20,13 +20,24 @@ pub(in super::super) const OVERWRITES_FIRST_ARGUMENT: bool = false;
 
 const SYSCALL_BYTES: u64 = 2;
 
-/// The call that has just failed with `EINTR`, without its number.
+/// With this, the observer puts a call's number in `r11`, where the processor has left the flags.
+pub(super) const OBSERVED: u64 = 1 << 32;
+
+pub(in super::super) fn is_observed(context: &ucontext_t) -> bool {
+    context.uc_mcontext.gregs[REG_R11 as usize] as u64 & OBSERVED != 0
+}
+
+/// The call that has just failed with `EINTR`. Its number is -1 unless it was observed.
 pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
     let register = |index: i32| context.uc_mcontext.gregs[index as usize] as u64;
     let has_failed =
         register(REG_RAX) == -libc::EINTR as u64 && register(REG_RCX) == register(REG_RIP);
     has_failed.then(|| Call {
-        number: -1,
+        number: if is_observed(context) {
+            (register(REG_R11) ^ OBSERVED) as i64
+        } else {
+            -1
+        },
         arguments: [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(register),
         stack_pointer: register(REG_RSP),
         return_address: register(REG_RIP),
@@ -35,6 +46,9 @@ pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
 
 /// `failed` with its number, if that is known. `seen` is the call that the thread was last seen in.
 pub(in super::super) fn complete_call(failed: Call, seen: Option<Call>) -> Option<Call> {
+    if failed.number >= 0 && !failed.is_continuation() {
+        return Some(failed);
+    }
     let call = |number| Call { number, ..failed };
     let (after, stack) = (failed.return_address, failed.stack_pointer);
     let same = seen.filter(|seen| *seen == call(seen.number));

@@ -1,0 +1,235 @@
+//! Tells the signal handler which system call its signal has interrupted.
+//!
+//! The kernel shows that number only to a tracer, which must be another process. So while threads are
+//! being stopped, a child that shares the program's memory traces them. As each receives the signal,
+//! the child notes the number in a register that every call overwrites, and lets the thread go.
+
+use std::arch::asm;
+use std::mem::{self, MaybeUninit};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use super::resume::OBSERVED;
+use super::syscall;
+use crate::os::linux::suspend::process::{self, ChildProcess};
+use crate::os::linux::suspend::signal::{Signal, kill};
+use crate::os::linux::suspend::sys;
+
+const STACK_BYTES: usize = 32 << 10;
+const POLL: Duration = Duration::from_millis(20);
+/// A child that has not attached after this many polls is killed.
+const MAX_POLLS: u32 = 100;
+
+const STARTING: u32 = 0;
+const MAY_ATTACH: u32 = 1;
+const ATTACHED: u32 = 2;
+const REFUSED: u32 = 3;
+
+/// Yama lets a child trace its parent only once that has named it. The name replaces any that the
+/// program has given, so it is given only after a refusal.
+static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+
+pub(in super::super) struct Observer {
+    /// The child's. Empty where there can be no child.
+    stack: Box<[MaybeUninit<u128>]>,
+    child: Option<ChildProcess>,
+}
+
+/// The child may use it from `MAY_ATTACH` until it sets the next state.
+struct Request<'a> {
+    state: &'a AtomicU32,
+    threads: &'a mut dyn Iterator<Item = u32>,
+    parent: u32,
+    signal: Signal,
+}
+
+impl Observer {
+    /// Allocates. A seccomp filter may punish `ptrace`, and a sanitizer would take the child for the caller.
+    pub fn new(is_emulated: bool) -> Self {
+        let is_possible = !is_emulated && !cfg!(heaplens_sanitized) && sys::is_unfiltered();
+        let stack = Box::new_uninit_slice(if is_possible { STACK_BYTES / 16 } else { 0 });
+        Self { stack, child: None }
+    }
+
+    /// Traces these threads if it may, each until it receives `signal` or until `detach`.
+    pub fn attach(&mut self, threads: impl Iterator<Item = u32> + Clone, signal: Signal) {
+        self.detach();
+        if threads.clone().next().is_none() {
+            return;
+        }
+        if WAS_REFUSED.load(SeqCst) || self.start(&mut threads.clone(), signal) == REFUSED {
+            WAS_REFUSED.store(true, SeqCst);
+            self.start(&mut { threads }, signal);
+        }
+    }
+
+    pub fn detach(&mut self) {
+        if self.child.take().is_some_and(|child| !child.end()) {
+            // The child may still run on it.
+            mem::forget(mem::take(&mut self.stack));
+        }
+    }
+
+    /// Returns the state that the child has reached.
+    fn start(&mut self, threads: &mut dyn Iterator<Item = u32>, signal: Signal) -> u32 {
+        if self.stack.is_empty() {
+            return STARTING;
+        }
+        let state = AtomicU32::new(STARTING);
+        let mut request = Request {
+            state: &state,
+            threads,
+            parent: sys::process_id(),
+            signal,
+        };
+        // SAFETY: `detach` has ended the last child that ran on this stack, and ends this one before the
+        // stack is freed. This function returns only once the child is done with the request, or dead.
+        let id = unsafe { clone_onto(self.stack.as_mut_ptr_range().end, &raw mut request) };
+        let Ok(id) = usize::try_from(id) else {
+            return STARTING;
+        };
+        let child = ChildProcess::new(id);
+        if WAS_REFUSED.load(SeqCst) {
+            // SAFETY: the call takes only integers.
+            unsafe { syscall(libc::SYS_prctl, libc::PR_SET_PTRACER as usize, id, 0, 0) };
+        }
+        state.store(MAY_ATTACH, SeqCst);
+        sys::wake_all(&state);
+        let mut polls = 0;
+        while state.load(SeqCst) == MAY_ATTACH {
+            polls += u32::from(sys::wait(&state, MAY_ATTACH, POLL));
+            if state.load(SeqCst) == MAY_ATTACH
+                && (child.has_ended() || polls >= MAX_POLLS && child.end())
+            {
+                break;
+            }
+        }
+        self.child = Some(child);
+        if state.load(SeqCst) != ATTACHED {
+            self.detach();
+        }
+        state.load(SeqCst)
+    }
+}
+
+impl Drop for Observer {
+    fn drop(&mut self) {
+        self.detach();
+    }
+}
+
+/// Runs `observe` in a new process that shares the caller's memory and descriptors. It has no exit
+/// signal, so the program's `wait` ignores it. Returns its id, or minus the error number.
+///
+/// # Safety
+/// Nothing else may use the stack while the child lives, or the request until the child has answered.
+unsafe fn clone_onto(stack_top: *mut MaybeUninit<u128>, request: *mut Request<'_>) -> isize {
+    let id;
+    // SAFETY: the caller sees an ordinary system call. The child never leaves the block, and has an
+    // aligned stack of its own.
+    unsafe {
+        asm!(
+            "syscall",
+            "test rax, rax",
+            "jnz 2f",
+            "mov rdi, rdx",
+            "call {observe}",
+            "2:",
+            observe = sym observe,
+            inlateout("rax") libc::SYS_clone as isize => id,
+            in("rdi") (libc::CLONE_VM | libc::CLONE_FILES) as usize,
+            in("rsi") stack_top,
+            in("rdx") request,
+            lateout("rcx") _, lateout("r11") _,
+        );
+    }
+    id
+}
+
+/// The child. It has the caller's thread pointer, so it uses no thread-local, not even `errno`.
+///
+/// # Safety
+/// As for `clone_onto`.
+unsafe extern "C" fn observe(request: *mut Request<'_>) -> ! {
+    // SAFETY: the parent keeps the request and its state until that is `ATTACHED` or `REFUSED`, and
+    // touches only the state.
+    let (state, threads, parent, signal) = unsafe {
+        let request = &mut *request;
+        let threads = &mut *request.threads;
+        (request.state, threads, request.parent, request.signal)
+    };
+    process::begin(parent);
+    while state.load(SeqCst) == STARTING {
+        sys::wait(state, STARTING, POLL);
+    }
+    let (mut outcome, address) = (REFUSED, &raw const *state);
+    for thread in threads {
+        // A thread that is exiting is refused too.
+        if trace(libc::PTRACE_SEIZE as _, thread, 0) == 0 {
+            outcome = ATTACHED;
+        }
+    }
+    state.store(outcome, SeqCst);
+    sys::wake_all(address);
+    while let Some((thread, cause)) = next_stop() {
+        pass_on(parent, thread, cause, signal);
+    }
+    process::exit()
+}
+
+/// For requests that take no pointer.
+fn trace(request: usize, thread: u32, data: usize) -> isize {
+    // SAFETY: these requests take only integers, and change no memory.
+    unsafe { syscall(libc::SYS_ptrace, request, thread as usize, 0, data) }
+}
+
+/// A thread that has stopped, and why. `None` once no live one is traced.
+fn next_stop() -> Option<(u32, i32)> {
+    // Without `WNOWAIT`, the thread would lose its signal if this process died before passing it on.
+    let options = (libc::WSTOPPED | libc::WNOWAIT | libc::__WALL) as usize;
+    // SAFETY: zeros are a valid `siginfo_t`, which is all that the call writes. After it has succeeded,
+    // the union has these two fields.
+    unsafe {
+        let (mut info, all): (libc::siginfo_t, _) = (mem::zeroed(), libc::P_ALL as usize);
+        let result = syscall(libc::SYS_waitid, all, 0, &raw mut info as usize, options);
+        (result == 0).then(|| (info.si_pid() as u32, info.si_status()))
+    }
+}
+
+fn pass_on(parent: u32, thread: u32, cause: i32, ours: Signal) {
+    // It is no signal, but job control.
+    if cause >> 8 != 0 {
+        trace(libc::PTRACE_DETACH as _, thread, 0);
+        return;
+    }
+    // SAFETY: zeros are valid registers, and they are all that the request writes.
+    let mut registers: libc::user_regs_struct = unsafe { mem::zeroed() };
+    let transfer = |request: usize, registers: *mut libc::user_regs_struct| {
+        // SAFETY: the pointer is to the local above. Only `r11` is changed, which a call clobbers.
+        unsafe {
+            syscall(
+                libc::SYS_ptrace,
+                request,
+                thread as usize,
+                0,
+                registers as usize,
+            )
+        }
+    };
+    transfer(libc::PTRACE_GETREGS as _, &raw mut registers);
+    let has_left_call = registers.orig_rax as i64 >= 0 && registers.rcx == registers.rip;
+    if cause == ours.number() {
+        if has_left_call {
+            registers.r11 = OBSERVED | registers.orig_rax;
+            transfer(libc::PTRACE_SETREGS as _, &raw mut registers);
+        }
+        trace(libc::PTRACE_DETACH as _, thread, cause as usize);
+    } else {
+        // Even a signal that is ignored interrupts a traced thread. Ours restarts the call then.
+        if has_left_call && registers.rax == -libc::EINTR as u64 {
+            kill(parent, thread, ours.number());
+        }
+        trace(libc::PTRACE_CONT as _, thread, cause as usize);
+    }
+}
