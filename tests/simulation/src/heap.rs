@@ -84,7 +84,7 @@ impl Heap {
         for (&holder, usage) in &mut census.holders {
             let elements = self.elements[holder as usize].as_ref();
             let elements = elements.filter(|all| all.len() <= MAX_HASHED);
-            usage.element_hashes = elements.map(|all| [all.clone(), Vec::new()]);
+            usage.element_hashes = elements.map(|all| [all.clone(), vec![], vec![], vec![]]);
         }
         census
     }

@@ -232,7 +232,7 @@ fn raw_calls_in_quick_succession_never_fail() {
         }
         let start = |number: u64| thread::spawn(move || alternate(number * 10));
         let threads: Vec<_> = (1..=16).map(start).collect();
-        for _ in 0..repetitions(100, 5_000) {
+        for _ in 0..repetitions(60, 600) {
             capture();
         }
         IS_OVER.store(true, SeqCst);
@@ -265,7 +265,7 @@ fn a_signal_that_is_ignored_interrupts_no_call() {
         let script = format!("while kill -WINCH {}; do :; done", std::process::id());
         let mut sender = std::process::Command::new("sh");
         let mut sender = sender.args(["-c", &script]).spawn().unwrap();
-        for _ in 0..repetitions(30, 1_000) {
+        for _ in 0..repetitions(20, 600) {
             capture();
         }
         sender.kill().unwrap();

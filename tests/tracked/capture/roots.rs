@@ -115,6 +115,97 @@ fn shared_and_read_only_mappings_hold_their_blocks() {
 }
 
 #[test]
+fn mappings_that_a_clone_cannot_read_hold_their_blocks() {
+    const BYTES: usize = 1 << 20;
+    // qemu's `/proc` does not show the advice.
+    if is_emulated() {
+        return;
+    }
+    isolated(|| {
+        let hide = |size, hide: fn(*mut libc::c_void) -> i32| {
+            leak(size, |address| {
+                let mapping = map(BYTES);
+                // SAFETY: it writes within a new mapping.
+                unsafe { *mapping.add(9999) = address };
+                assert_eq!(hide(mapping.cast()), 0);
+            });
+        };
+        // SAFETY: each is given a whole mapping that nothing else uses.
+        unsafe {
+            hide(7001, |start| libc::mprotect(start, BYTES, libc::PROT_NONE));
+            hide(7002, |start| {
+                libc::madvise(start, BYTES, libc::MADV_DONTFORK)
+            });
+            hide(7003, |start| {
+                libc::madvise(start, BYTES, libc::MADV_WIPEONFORK)
+            });
+            hide(7004, |start| libc::munmap(start, BYTES));
+        }
+        let heap = capture();
+        let lost = [7001, 7002, 7003, 7004].map(|size| is_lost(&heap, size));
+        assert_eq!(lost, [false, false, false, true].map(Some));
+    });
+}
+
+#[test]
+fn the_result_of_a_c_thread_is_held_until_it_is_joined() {
+    extern "C" fn produce(size: *mut libc::c_void) -> *mut libc::c_void {
+        vec![0u8; size as usize].leak().as_mut_ptr().cast()
+    }
+    isolated(|| {
+        let thread_count = || std::fs::read_dir("/proc/self/task").unwrap().count();
+        let before = thread_count();
+        let [_, joined] = [7001usize, 7002].map(|size| {
+            let mut thread = std::mem::MaybeUninit::uninit();
+            // SAFETY: there is room for the id, which the call writes.
+            unsafe {
+                libc::pthread_create(thread.as_mut_ptr(), ptr::null(), produce, size as _);
+                thread.assume_init() as usize
+            }
+        });
+        // SAFETY: the thread is joined once.
+        let join = || unsafe { libc::pthread_join(joined as _, ptr::null_mut()) };
+        assert_eq!(thread::scope(|scope| scope.spawn(join).join().unwrap()), 0);
+        while thread_count() > before {
+            thread::yield_now();
+        }
+        let heap = capture();
+        let lost = [7001, 7002].map(|size| is_lost(&heap, size));
+        assert_eq!(lost, [Some(false), Some(true)]);
+    });
+}
+
+#[test]
+fn nothing_is_called_lost_while_an_io_uring_has_a_request() {
+    use io_uring::{IoUring, opcode, types};
+    isolated(|| {
+        // Containers and emulators refuse it.
+        let Ok(mut ring) = IoUring::new(2) else {
+            return;
+        };
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        let socket = types::Fd(std::os::fd::AsRawFd::as_raw_fd(&theirs));
+        leak(7001, |address| {
+            let request = opcode::PollAdd::new(socket, libc::POLLIN as u32).build();
+            // SAFETY: the request names no memory.
+            unsafe { ring.submission().push(&request.user_data(address as u64)) }.unwrap();
+        });
+        ring.submit().unwrap();
+        let heap = capture();
+        assert_eq!(is_lost(&heap, 7001), None);
+        assert!(
+            heap.to_string().contains("an io_uring has requests"),
+            "{heap}"
+        );
+
+        drop(ours);
+        ring.submit_and_wait(1).unwrap();
+        thread::scope(|scope| scope.spawn(|| ring.completion().count()).join().unwrap());
+        assert_eq!(is_lost(&capture(), 7001), Some(true));
+    });
+}
+
+#[test]
 fn the_token_of_an_epoll_holds_its_block_while_it_is_registered() {
     isolated(|| {
         // SAFETY: the calls take integers, and an event that outlives them.

@@ -93,7 +93,10 @@ pub enum Place<Block = u32> {
 
 /// Two ways to recognise the elements of a collection: by their values, and by their first fields,
 /// such as a map's keys, which stay when the rest changes. The second is empty if they have no fields.
-pub type ElementHashes = [Vec<u64>; 2];
+/// From [`OCCUPIED`] on, the same two for only the occupied slots of a vector that may have vacant ones.
+pub type ElementHashes = [Vec<u64>; WAYS];
+pub const WAYS: usize = 4;
+pub const OCCUPIED: usize = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {

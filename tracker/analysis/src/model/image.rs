@@ -28,6 +28,12 @@ pub trait Memory {
         Some(Vec::new())
     }
 
+    /// Visits the program's words that `read` cannot give. An error says why some may be missing.
+    /// Slow, so ask only when a block would be lost.
+    fn for_each_uncopied_word(&self, _visit: &mut dyn FnMut(u64)) -> Result<(), SearchError> {
+        Ok(())
+    }
+
     /// Whether the memory went away, so that reads have come up short.
     fn has_failed(&self) -> bool {
         false
@@ -43,6 +49,10 @@ pub enum SearchError {
         "the program has mapped {mebibytes} MiB outside the heap, too much to search for references"
     )]
     TooLarge { mebibytes: u64 },
+    #[error("the program's mapping at {address:#x} is swapped out or cannot be read")]
+    Unreadable { address: u64 },
+    #[error("an io_uring has requests under way, whose pointers only the kernel knows")]
+    BusyRing,
 }
 
 /// Everything outside the tracked heap that can refer into it.

@@ -5,13 +5,14 @@
 //! - A **round** is a span of the axis. Rounds 0 and 1 are set-up: all before a check and its first
 //!   iteration, or a run's start. Each block's record tells the round in which it was born.
 //! - An element is **lasting** if an earlier census found it too. A length that swings hides a slow
-//!   leak, but the number of lasting elements does not swing.
+//!   leak, but the number of lasting elements does not swing. In a slab, whose length only follows its
+//!   peak, the **occupied** slots swing instead.
 
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, JUDGED, Point};
 use super::statistics::{level_at, median, span, swing};
-use crate::model::graph::ElementHashes;
+use crate::model::graph::{ElementHashes, OCCUPIED, WAYS};
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -48,7 +49,9 @@ pub struct HolderUsage {
     pub element_hashes: Option<ElementHashes>,
     /// For each way to recognise them, how many elements are lasting, and where the earlier census was.
     /// [`Censuses::push`] counts them.
-    pub lasting: [Option<Point>; 2],
+    pub lasting: [Option<Point>; WAYS],
+    /// How many of its slots are occupied. [`Censuses::push`] counts these too.
+    pub occupied: Option<u64>,
     /// Whether anyone but the work may be filling it, or a pattern excuses what it holds.
     pub is_excused: bool,
 }
@@ -63,6 +66,13 @@ impl HolderUsage {
     /// Its own blocks that were born after set-up.
     pub fn young(&self) -> Usage {
         self.own.iter().skip(FIRST_ROUND_OF_WORK).copied().sum()
+    }
+
+    fn count(&self, way: usize) -> Option<u64> {
+        match way {
+            ..OCCUPIED => self.length.map(|length| length.elements),
+            _ => self.occupied,
+        }
     }
 
     fn bytes_until(&self, round: usize) -> u64 {
@@ -105,18 +115,20 @@ impl Censuses {
                 continue;
             };
             hashes.iter_mut().for_each(|hashes| hashes.sort_unstable());
-            let [_, first_fields] = hashes;
-            // A field that repeats, such as a kind or a count, recognises no element.
-            if !first_fields.is_sorted_by(|one, next| one < next) {
-                first_fields.clear();
+            for [_, first_fields] in hashes.as_chunks_mut().0 {
+                // A field that repeats, such as a kind or a count, recognises no element.
+                if !first_fields.is_sorted_by(|one, next| one < next) {
+                    first_fields.clear();
+                }
             }
+            usage.occupied = Some(hashes[OCCUPIED].len() as u64);
             let is_text = usage.length.is_some_and(|length| length.element_bytes == 1);
             usage.lasting = std::array::from_fn(|way| {
                 let earlier = &self.0[earlier?];
                 let old = &earlier.holders.get(holder)?.element_hashes.as_ref()?[way];
                 let level = count_common(old, &hashes[way]) * if is_text { 8 } else { 1 };
                 let at = earlier.end();
-                (way == 0 || !old.is_empty() && !hashes[way].is_empty())
+                (way % 2 == 0 || !old.is_empty() && !hashes[way].is_empty())
                     .then_some(Point { at, level })
             });
         }
@@ -151,10 +163,15 @@ impl Censuses {
 
     /// A census in which a holder was not found tells nothing: its blocks may have had another path.
     fn lengths(&self, holder: u32) -> Vec<Point> {
+        self.counts(holder, 0)
+    }
+
+    /// Of the elements that one way recognises.
+    fn counts(&self, holder: u32, way: usize) -> Vec<Point> {
         let point = |census: &Census| {
             Some(Point {
                 at: census.end(),
-                level: census.holders.get(&holder)?.length?.elements as i64,
+                level: census.holders.get(&holder)?.count(way)? as i64,
             })
         };
         self.0.iter().filter_map(point).collect()
@@ -168,58 +185,69 @@ impl Censuses {
     /// The number of lasting elements if that grows under swings that still go on, and else the length.
     fn best_curve(&self, holder: u32) -> Vec<Point> {
         let earlier = self.earlier().map(Census::end);
-        let is_evidence = |curve: &Vec<Point>| {
+        let lengths = self.lengths(holder);
+        // A table whose slots never become more is bounded, however they fill.
+        let has_grown = matches!(lengths[..], [first, .., last] if last.level > first.level);
+        let is_evidence = |(way, curve): &(usize, Vec<Point>)| {
             curve.last().map(|point| point.at) == earlier
                 && growth_of_length(curve).is_some()
-                && self.has_length_fallen(holder)
+                && self.has_fallen(holder, *way)
+                && (*way < OCCUPIED || has_grown)
         };
         let lasting = self.lasting(holder).find(is_evidence);
-        lasting.unwrap_or_else(|| self.lengths(holder))
+        lasting.map_or(lengths, |(_, curve)| curve)
     }
 
     /// In the part of the run that is judged.
-    fn has_length_fallen(&self, holder: u32) -> bool {
+    fn has_fallen(&self, holder: u32, way: usize) -> bool {
         let end = self.latest().map_or(0, Census::end);
-        swing(span(&self.lengths(holder), end / JUDGED, end)) > 0
+        swing(span(&self.counts(holder, way), end / JUDGED, end)) > 0
     }
 
     /// Whether some collection of the work's could hide a leak beneath its swings.
     pub fn has_swinging_length(&self) -> bool {
         let mut holders = self.latest().into_iter().flat_map(|census| &census.holders);
         holders.any(|(&holder, usage)| {
-            usage.element_hashes.is_some() && !usage.is_excused && self.has_length_fallen(holder)
+            usage.element_hashes.is_some()
+                && !usage.is_excused
+                && (self.has_fallen(holder, 0) || self.has_fallen(holder, OCCUPIED))
         })
     }
 
     /// A curve for each way in which the latest census has counted them. Each point is at the census from
     /// which they have lasted. Where all did, no sweep has come between, and there is no point.
-    fn lasting(&self, holder: u32) -> impl Iterator<Item = Vec<Point>> {
-        let lengths = self.lengths(holder);
-        (0..2).filter_map(move |way| {
+    fn lasting(&self, holder: u32) -> impl Iterator<Item = (usize, Vec<Point>)> {
+        (0..WAYS).filter_map(move |way| {
             let count = |census: &Census| census.holders.get(&holder)?.lasting[way];
             count(self.latest()?)?;
-            let mut points: Vec<Point> = Vec::new();
+            let (all, mut points) = (self.counts(holder, way), Vec::<Point>::new());
             for point in self.0.iter().filter_map(count) {
                 points.pop_if(|last| last.at == point.at);
-                points.extend((point.level < level_at(&lengths, point.at)).then_some(point));
+                points.extend((point.level < level_at(&all, point.at)).then_some(point));
             }
-            Some(points)
+            Some((way, points))
         })
     }
 
-    /// Whether the length changes, and more censuses may show that ever more elements last.
+    /// Whether the elements change in number, and more censuses may show that ever more of them last.
     pub fn may_gain_lasting(&self, holder: u32) -> bool {
         let [then, now] =
             [self.earlier(), self.latest()].map(|census| census?.holders.get(&holder));
-        let elements = |usage: Option<&HolderUsage>| Some(usage?.length?.elements);
+        let has_changed =
+            |way| then.and_then(|it| it.count(way)) != now.and_then(|it| it.count(way));
         let end = self.latest().map_or(0, Census::end);
         let is_recent = |point: &Point| point.at >= end / RECENT_CENSUS;
-        elements(then) != elements(now)
-            && self.lasting(holder).any(|curve| match &curve[..] {
-                [] => false,
-                [.., before, last] if is_recent(before) => last.level > before.level,
-                [.., last] => last.level > 0 || !is_recent(last),
-            })
+        let mut curves = self.lasting(holder).filter(|&(way, _)| has_changed(way));
+        curves.any(|(_, curve)| match &curve[..] {
+            [] => false,
+            [.., before, last] if is_recent(before) => last.level > before.level,
+            [.., last] => last.level > 0 || !is_recent(last),
+        })
+    }
+
+    /// Whether its vacant slots are being used up, after which its length would rise.
+    pub fn is_filling(&self, holder: u32) -> bool {
+        is_rising(&self.counts(holder, OCCUPIED))
     }
 
     /// `None` if too few censuses have found it to tell, and else whether the latest saw it longer.
@@ -234,15 +262,7 @@ impl Censuses {
     }
 
     pub fn is_length_rising(&self, holder: u32) -> bool {
-        let lengths = self.lengths(holder);
-        let end = lengths.last().map_or(0, |point| point.at);
-        let half = lengths.partition_point(|point| point.at <= end / 2);
-        match &lengths[half.saturating_sub(1)..] {
-            recent @ [first, .., last] => {
-                last.level > first.level && recent.is_sorted_by_key(|point| point.level)
-            }
-            _ => false,
-        }
+        is_rising(&self.lengths(holder))
     }
 
     pub fn elements_gained(&self, holder: u32) -> u64 {
@@ -351,6 +371,18 @@ impl Censuses {
             && !is_enough(after.bytes_until(ALL_ROUNDS), before.bytes_until(ALL_ROUNDS))
             // The total must agree, or the blocks have only moved to another holder.
             && is_enough(then.bytes_until(old), now.bytes_until(old))
+    }
+}
+
+/// In the second half of the run.
+fn is_rising(lengths: &[Point]) -> bool {
+    let end = lengths.last().map_or(0, |point| point.at);
+    let half = lengths.partition_point(|point| point.at <= end / 2);
+    match &lengths[half.saturating_sub(1)..] {
+        recent @ [first, .., last] => {
+            last.level > first.level && recent.is_sorted_by_key(|point| point.level)
+        }
+        _ => false,
     }
 }
 

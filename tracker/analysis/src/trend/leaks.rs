@@ -103,7 +103,8 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
             None if usage.is_excused && capacity.is_empty() => {}
             None => {
                 let leak = of_length(censuses, holder, usage, capacity);
-                assessment.has_rising_length |= censuses.may_gain_lasting(holder);
+                assessment.has_rising_length |=
+                    censuses.may_gain_lasting(holder) || censuses.is_filling(holder);
                 // If the elements have blocks of their own, the samples of those are better
                 // evidence.
                 let members = members.get(&holder).map_or(&[][..], Vec::as_slice);

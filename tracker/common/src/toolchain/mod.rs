@@ -10,6 +10,7 @@ pub mod functions;
 pub mod futures;
 pub mod glibc;
 pub mod kernel;
+pub mod musl;
 pub mod sources;
 pub mod systems;
 pub mod types;

@@ -5,16 +5,17 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::image::{RootAreas, SearchError};
 
 use super::image::Image;
-use super::known_heap;
 use super::layout::WritableMapping;
 use super::malloc::Malloc;
 use super::ranges::{BlockCursor, Ranges, total_bytes, within, without};
+use super::{exited_threads, known_heap};
 use crate::capture::process::MAX_SEARCHED_BYTES;
 use crate::os::linux::suspend::child::Channel;
 use crate::os::linux::suspend::{sys, tasks};
@@ -82,7 +83,8 @@ pub(super) fn areas(
     for range in without(mappings, holes) {
         blocks_from(range.start).add_gaps(range, &mut gaps);
     }
-    let mut touched = touched_pages(image, within(gaps, MAX_MAPPED_BYTES)?);
+    let clone = format!("/proc/{}", image.clone_id());
+    let mut touched = touched_pages(clone.as_ref(), within(gaps, MAX_MAPPED_BYTES)?);
     // The clone's page table is empty for shared mappings, so `pagemap` cannot tell. Reading a page
     // that was never touched would allocate it.
     for range in within(shared, MAX_MAPPED_BYTES)? {
@@ -91,8 +93,7 @@ pub(super) fn areas(
         }
     }
     let touched = within(touched, MAX_SEARCHED_BYTES)?;
-    let dead_stacks = thread_stacks(image, &touched);
-    areas.extend(without(touched, dead_stacks));
+    areas.extend(exited_threads::without_stacks(image, roots, touched));
     Ok(areas)
 }
 
@@ -131,11 +132,11 @@ fn without_statics<'a>(
     without(ranges.collect(), pages.collect())
 }
 
-/// Leaves out what was never written, where the kernel tells.
-fn touched_pages(image: &Image, ranges: Ranges) -> Ranges {
+/// Leaves out what was never written, where the kernel tells. `process` is a folder of `/proc`.
+pub(super) fn touched_pages(process: &Path, ranges: Ranges) -> Ranges {
     const PRESENT_OR_SWAPPED: u64 = 3 << 62;
     const PAGES_PER_READ: u64 = 8192;
-    let file = File::open(format!("/proc/{}/pagemap", image.clone_id())).ok();
+    let file = File::open(process.join("pagemap")).ok();
     let Some(file) = file.filter(|_| !tasks::is_emulated()) else {
         return ranges;
     };
@@ -158,29 +159,4 @@ fn touched_pages(image: &Image, ranges: Ranges) -> Ranges {
         }
     }
     without(ranges, untouched)
-}
-
-/// glibc keeps the stacks of threads that have exited. The control block at the end of each holds
-/// the stack's address and size.
-fn thread_stacks(image: &Image, ranges: &Ranges) -> Ranges {
-    const WORDS_PER_READ: u64 = 8192;
-    let mut stacks = Vec::new();
-    for range in ranges {
-        for first in (range.start & !7..range.end).step_by(WORDS_PER_READ as usize * 8) {
-            let count = ((range.end - first) / 8).min(WORDS_PER_READ + 1);
-            let (words, mut address) = (image.words(first, count as usize), first);
-            let mut left = &words[..];
-            while let [start, rest @ ..] = left {
-                if let [size @ 16_384..0x100_0000_0000, ..] = *rest
-                    && (start | size) & (PAGE - 1) == 0
-                    && (1..address).contains(start)
-                    && (address..address + 2 * PAGE).contains(&(start + size))
-                {
-                    stacks.push(*start..start + size);
-                }
-                (left, address) = (rest, address + 8);
-            }
-        }
-    }
-    stacks
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas, SearchError};
 
-use super::extra_roots;
 use super::layout::AddressSpace;
 use super::ranges::Ranges;
+use super::{extra_roots, kernel_words, uncopied};
 use crate::capture::process::lock::CaptureLock;
 use crate::os::linux::suspend::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
 
@@ -99,7 +99,16 @@ impl Memory for Image {
     }
 
     fn words_in_kernel(&self) -> Option<Vec<u64>> {
-        super::kernel_words::read()
+        kernel_words::read()
+    }
+
+    fn for_each_uncopied_word(&self, visit: &mut dyn FnMut(u64)) -> Result<(), SearchError> {
+        let space = &self.address_space;
+        uncopied::for_each_word(&space.own_mappings, visit)?;
+        // Only rings that were idle before the clone, and have done nothing since, were so meanwhile.
+        let were_idle =
+            space.idle_rings.is_some() && space.idle_rings == kernel_words::idle_rings();
+        were_idle.then_some(()).ok_or(SearchError::BusyRing)
     }
 
     fn has_failed(&self) -> bool {

@@ -18,6 +18,8 @@ pub(super) struct AddressSpace {
     pub own_mappings: Ranges,
     /// The whole of each thread's stack and signal stack.
     pub stacks: Ranges,
+    /// What `kernel_words::idle_rings` gave just before the clone was made.
+    pub idle_rings: Option<Vec<u64>>,
 }
 
 pub(super) struct WritableMapping {
@@ -48,7 +50,7 @@ fn is_device(path: &str) -> bool {
         || path.contains("[vfio-")
 }
 
-fn is_anonymous(path: &str) -> bool {
+pub(super) fn is_anonymous(path: &str) -> bool {
     let prefixes = ["[anon", "/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"];
     path.is_empty() || prefixes.iter().any(|prefix| path.starts_with(prefix))
 }

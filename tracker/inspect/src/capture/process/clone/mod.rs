@@ -1,5 +1,6 @@
 //! The image as a clone of the process, which serves its memory while the program goes on.
 
+mod exited_threads;
 mod extra_roots;
 mod image;
 mod kernel_words;
@@ -9,6 +10,7 @@ mod layout;
 mod malloc;
 mod pause;
 mod threads;
+mod uncopied;
 
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas};
@@ -49,9 +51,11 @@ pub(super) fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image),
     known_heap::build();
     let registers = CallerRegisters::now().into();
     let modules = Modules::loaded();
+    let idle_rings = kernel_words::idle_rings();
     let mut paused = pause::clone_process(threads)?;
     super::note_pause(paused.length);
-    let (address_space, unlisted_blocks) = paused.receive_lists()?;
+    let (mut address_space, unlisted_blocks) = paused.receive_lists()?;
+    address_space.idle_rings = idle_rings;
 
     let heap = paused.copy.into_state();
     let mut image = Image::new(paused.child, lock, address_space);

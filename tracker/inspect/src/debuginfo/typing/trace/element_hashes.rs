@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use heaplens_analysis::model::graph::ElementHashes;
+use heaplens_analysis::model::graph::{ElementHashes, OCCUPIED, WAYS};
 use heaplens_analysis::model::stacks::StackId;
 
 use super::Tracer;
@@ -96,11 +96,27 @@ impl Tracer<'_, '_> {
     fn hash_elements(&mut self, elements: &Elements) -> ElementHashes {
         let (address, unit) = (elements.address, elements.unit());
         let field = elements.die.and_then(|die| self.first_field(die));
-        let (hashed, mut values, mut fields) = (unit.min(MAX_HASHED_BYTES), Vec::new(), Vec::new());
+        let slot = elements
+            .die
+            .filter(|_| elements.stride == unit && elements.buckets.is_none());
+        let slot = slot.and_then(|die| self.slot_of(die));
+        let ranges = [
+            Some(start_of(0, unit)),
+            field,
+            slot.as_ref()
+                .map(|slot| start_of(slot.value.offset, self.type_of(slot.value.die).size)),
+            slot.as_ref().and_then(|slot| {
+                let field = self.first_field(slot.value.die)?;
+                Some(slot.value.offset + field.start..slot.value.offset + field.end)
+            }),
+        ];
+        let mut hashes = ElementHashes::default();
         let mut add = |_: &mut Self, window: &Window, at: u64| {
-            values.push(window.hash(0, at..at + hashed));
-            if let Some(field) = &field {
-                fields.push(window.hash(0, at + field.start..at + field.end));
+            let is_occupied = matches!(&slot, Some(slot) if slot.is_occupied(window, at));
+            for way in 0..if is_occupied { WAYS } else { OCCUPIED } {
+                if let Some(range) = &ranges[way] {
+                    hashes[way].push(window.hash(0, at + range.start..at + range.end));
+                }
             }
         };
         if let Some(buckets) = elements.buckets {
@@ -116,7 +132,7 @@ impl Tracer<'_, '_> {
                 (0..bytes / unit).for_each(|index| add(self, &window, start + index * unit));
             }
         }
-        [values, fields]
+        hashes
     }
 
     /// The bytes to hash of the field that a struct or tuple declares first. A wrapper is looked through.
@@ -128,7 +144,12 @@ impl Tracer<'_, '_> {
             .filter(|_| matches!(of.kind, Kind::Struct))?;
         match self.type_of(field.die).size {
             size if size == of.size => self.first_field(field.die),
-            size => Some(field.offset..field.offset + size.min(MAX_HASHED_BYTES)),
+            size => Some(start_of(field.offset, size)),
         }
     }
+}
+
+/// The bytes to hash of a value at this offset.
+fn start_of(offset: u64, size: u64) -> Range<u64> {
+    offset..offset + size.min(MAX_HASHED_BYTES)
 }

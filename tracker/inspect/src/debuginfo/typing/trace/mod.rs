@@ -48,6 +48,7 @@ mod queue;
 mod reachability;
 mod scan;
 mod self_check;
+mod slabs;
 mod tasks;
 mod threads;
 mod unwind;

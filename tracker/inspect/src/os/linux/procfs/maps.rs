@@ -17,12 +17,15 @@ pub(crate) struct Mapping {
     pub offset: u64,
     /// A path, a label such as `[heap]`, or empty.
     pub name: Vec<u8>,
-    /// In bytes. Only `smaps` has this and the two flags.
+    /// In bytes. Only `smaps` has this and the flags.
     pub resident: Option<u64>,
     /// Mapped with `MAP_NORESERVE`, as allocators do.
     pub is_unreserved: bool,
     /// Has guard pages that are no mapping of their own, as stacks do from glibc 2.42.
     pub has_inner_guard: bool,
+    /// After `MADV_DONTFORK` or `MADV_WIPEONFORK`. Not if the kernel may drop its pages at any time.
+    pub is_kept_from_child: bool,
+    pub has_swapped_pages: bool,
 }
 
 /// Those of this process.
@@ -54,10 +57,15 @@ pub(crate) fn parse(mut file: impl BufRead, max_count: usize) -> Option<Vec<Mapp
                 let kilobytes: u64 = str::from_utf8(kilobytes.trim_ascii()).ok()?.parse().ok()?;
                 mappings.last_mut()?.resident = Some(kilobytes * 1024);
             }
+            [b'S', b'w', b'a', b'p', b':', kilobytes @ ..] => {
+                mappings.last_mut()?.has_swapped_pages = !kilobytes.ends_with(b" 0 kB\n");
+            }
             [b'V', b'm', b'F', flags @ ..] => {
                 let (last, flags) = (mappings.last_mut()?, str::from_utf8(flags).ok()?);
                 last.is_unreserved = flags.contains(" nr");
                 last.has_inner_guard = flags.contains(" gu");
+                last.is_kept_from_child =
+                    flags.contains(" dc") || flags.contains(" wf") && !flags.contains(" dp");
             }
             _ => {}
         }
