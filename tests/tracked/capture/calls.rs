@@ -230,7 +230,7 @@ fn raw_calls_in_quick_succession_never_fail() {
         if !can_trace() {
             return;
         }
-        let start = |number: u64| thread::spawn(move || alternate(number * 10));
+        let start = |number: u64| thread::spawn(move || alternate(number * 40));
         let threads: Vec<_> = (1..=16).map(start).collect();
         for _ in 0..repetitions(60, 600) {
             capture();

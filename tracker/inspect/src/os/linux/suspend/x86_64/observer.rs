@@ -163,14 +163,15 @@ unsafe extern "C" fn observe(request: *mut Request<'_>) -> ! {
     while state.load(SeqCst) == STARTING {
         sys::wait(state, STARTING, POLL);
     }
-    let (mut outcome, address) = (REFUSED, &raw const *state);
-    for thread in threads {
-        // A thread that is exiting is refused too.
-        if trace(libc::PTRACE_SEIZE as _, thread, 0) == 0 {
-            outcome = ATTACHED;
-        }
+    let mut results = threads.map(|thread| trace(libc::PTRACE_SEIZE as _, thread, 0));
+    // The kernel may log each refusal, so the first thread that still exists stands for all.
+    let first = results.find(|&result| result != -libc::ESRCH as isize);
+    let is_refused = first.is_some_and(|result| result != 0);
+    if !is_refused {
+        results.for_each(drop);
     }
-    state.store(outcome, SeqCst);
+    let address = &raw const *state;
+    state.store(if is_refused { REFUSED } else { ATTACHED }, SeqCst);
     sys::wake_all(address);
     while let Some((thread, cause)) = next_stop() {
         pass_on(parent, thread, cause, signal);
