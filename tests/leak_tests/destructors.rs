@@ -79,6 +79,20 @@ mod planted {
         }
     }
 
+    /// glibc keeps the values of all keys but the first 32 in memory from `malloc`.
+    #[cfg(target_os = "linux")]
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    #[allow(unsafe_code)]
+    fn loses_what_a_key_without_a_destructor_has() {
+        let mut key = 0;
+        // SAFETY: `key` is writable, and nothing reads its value.
+        unsafe {
+            (0..40).for_each(|_| _ = libc::pthread_key_create(&mut key, None));
+            libc::pthread_setspecific(key, vec![0u8; 347].leak().as_ptr().cast());
+        }
+    }
+
     #[heaplens::test]
     #[ignore = "one of a group"]
     fn keeps() {
@@ -123,6 +137,8 @@ fn a_loss_fails_the_program_and_names_its_test() {
             ("loses_on_a_new_thread has", "leak: 340 B lost"),
             #[cfg(target_os = "linux")]
             ("loses_under_a_key has", "leak: 345 B lost"),
+            #[cfg(target_os = "linux")]
+            ("loses_what_a_key_without", "leak: 347 B lost"),
         ];
         assert!(!has_passed && failures.len() == expected.len(), "{output}");
         for (failure, (name, leak)) in failures.iter().zip(expected) {

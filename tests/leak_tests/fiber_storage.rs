@@ -42,6 +42,22 @@ fn a_loss_at_the_end_of_its_thread_fails_the_test() {
     assert!(!has_passed && has_parts, "{output}");
 }
 
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+fn has_no_destructor() {
+    // SAFETY: nothing reads the slot's value.
+    unsafe { FlsSetValue(FlsAlloc(None), vec![0u8; 380].leak().as_ptr().cast()) };
+}
+
+#[test]
+fn a_value_without_a_destructor_is_lost_with_its_thread() {
+    let (has_passed, output) = outcome(&mut only("fiber_storage::has_no_destructor"));
+    assert!(
+        !has_passed && output.contains("leak: 380 B lost"),
+        "{output}"
+    );
+}
+
 /// Windows kills the other threads, whatever locks they hold, before it runs the destructor.
 #[test]
 #[ignore = "ends the process"]

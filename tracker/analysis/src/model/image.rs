@@ -153,6 +153,8 @@ pub struct StoppedThread {
     pub keyed_values: Vec<(u32, Range<u64>)>,
     /// The C library's own record of the thread, which holds `pthread_setspecific` values.
     pub control_block: Range<u64>,
+    /// Such values that lie elsewhere. Only the caller's are known.
+    pub values_of_later_keys: Vec<u64>,
     /// The addresses of words in `control_block` that hold nothing any more.
     pub stale_words: Vec<u64>,
 }

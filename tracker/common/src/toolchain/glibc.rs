@@ -53,6 +53,8 @@ pub const MAX_CODE_BYTES: u64 = 4 << 20;
 
 /// Covers the part of the record of a thread that can point to the program's data.
 pub const CONTROL_BLOCK_BYTES: u64 = 2304;
+/// The keys whose values are not in that record, but in chunks that it points to.
+pub const ALLOCATED_KEYS: std::ops::Range<u32> = 32..1024;
 /// The two links of a list. A thread's come just before its id. The head of the list of threads that
 /// are not joined comes just before that of the main thread's, in `sysdeps/generic/ldsodefs.h`.
 pub const LIST_BYTES: u64 = 16;

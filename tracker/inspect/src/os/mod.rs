@@ -10,6 +10,8 @@ pub(crate) mod counters;
 pub mod file;
 pub mod handlers;
 pub(crate) mod interface;
+#[allow(dead_code)] // Only some processors have the heap graph.
+pub(crate) mod keys;
 #[cfg(target_os = "linux")]
 pub mod linux;
 #[cfg(target_os = "macos")]

@@ -81,6 +81,7 @@ impl ThreadRootFinder<'_> {
         let stacks = [own_stack, sys::signal_stack()];
         self.add_stacks(&mut thread, registers, stacks.clone());
         thread.is_caller = true;
+        thread.values_of_later_keys = os::keys::own_values();
         areas.threads.push(thread);
         stacks
     }

@@ -65,7 +65,10 @@ pub(super) fn capture(_: Threads) -> Result<(HeapState, RootAreas, Image), Captu
     image.stacks = system::threads::remains(&all, &image.regions, &read);
     for (index, thread) in all.into_iter().enumerate() {
         let mut thread = threads::roots(thread, &image, &modules, &heap);
-        thread.is_caller = index == 0;
+        if index == 0 {
+            thread.is_caller = true;
+            thread.values_of_later_keys = crate::os::keys::own_values();
+        }
         image.stacks.extend(thread.stacks.iter().cloned());
         areas.threads.push(thread);
     }

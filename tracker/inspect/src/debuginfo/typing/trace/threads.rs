@@ -143,6 +143,8 @@ impl Tracer<'_, '_> {
                 before.is_some() && frames.iter().any(|frame| frame.function == before);
             !is_argument && !thread.stale_words.iter().any(covers)
         });
+        let later = thread.values_of_later_keys.iter();
+        hits.extend(later.filter_map(|&word| self.in_register(word)));
         let name = thread_name(thread);
         let root = root(RootKind::ThreadLocal, KEY, Some(&name));
         self.add_untyped_root(root, &hits, None);
