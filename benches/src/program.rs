@@ -150,6 +150,10 @@ impl Programs {
         })
     }
 
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
     pub fn run(
         &self,
         program: Program,

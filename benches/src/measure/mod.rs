@@ -5,6 +5,7 @@ mod marks;
 mod memory;
 mod references;
 mod sampling;
+mod service;
 pub mod slowdown;
 mod snapshot;
 mod threads;
@@ -22,7 +23,7 @@ pub struct Measure {
     pub run: fn(&Options, &Programs, Profile, &mut Report) -> Result<()>,
 }
 
-pub const MEASURES: [Measure; 8] = [
+pub const MEASURES: [Measure; 9] = [
     slowdown::MEASURE,
     memory::MEASURE,
     snapshot::MEASURE,
@@ -31,4 +32,5 @@ pub const MEASURES: [Measure; 8] = [
     marks::MEASURE,
     sampling::MEASURE,
     threads::MEASURE,
+    service::MEASURE,
 ];

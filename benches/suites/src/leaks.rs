@@ -15,6 +15,7 @@ use crate::suites::SUITES;
 use crate::valgrind;
 
 const MIN_SPEEDUP: f64 = 3.0;
+const WITH_BACKTRACES: [(&str, &str); 2] = [("RUST_BACKTRACE", "1"), ("RUST_TEST_THREADS", "8")];
 
 /// Tests go by `package/target/test`.
 #[derive(Default)]
@@ -26,8 +27,8 @@ struct Row {
     missed_by_valgrind: BTreeSet<String>,
     /// What failed in another way, or was not checked.
     problems: Vec<String>,
-    /// Untracked, under heaplens and under Valgrind, without building.
-    seconds: [f64; 3],
+    /// Untracked, under heaplens and under Valgrind, and the first two `WITH_BACKTRACES`. Without building.
+    seconds: [f64; 5],
 }
 
 /// `names` picks suites. Returns whether it has passed.
@@ -40,9 +41,10 @@ pub fn compare(heaplens: &Path, work: &Path, names: &[String]) -> Result<bool> {
     }
 
     println!(
-        "| Suite | Tests | heaplens names | Valgrind names | Untracked | heaplens | Valgrind |"
+        "| Suite | Tests | heaplens names | Valgrind names | Untracked | heaplens | Valgrind \
+         | Untracked, with backtraces | heaplens, with backtraces |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut total = Row::default();
     for suite in SUITES {
         if names.is_empty() || names.iter().any(|name| name == suite.name) {
@@ -87,11 +89,12 @@ fn measure(heaplens: &Path, folder: &Path) -> Result<Row> {
     };
     output_of(&mut command("--no-run"))?;
 
-    let ((), untracked) = timed(|| {
-        programs
-            .iter()
-            .try_for_each(valgrind::Program::run_untracked)
-    })?;
+    let time_untracked = |variables| {
+        timed(|| (programs.iter()).try_for_each(|program| program.run_untracked(variables)))
+    };
+    let ((), untracked) = time_untracked(&[])?;
+    let ((), untracked_with_backtraces) = time_untracked(&WITH_BACKTRACES)?;
+    let (_, ours_with_backtraces) = timed(|| run(command("--json").envs(WITH_BACKTRACES)))?;
     let (output, ours) = timed(|| run(&mut command("--json")))?;
     let (lose, theirs) = timed(|| {
         let verdicts = programs.iter().map(|program| program.loses_memory(&[]));
@@ -108,7 +111,13 @@ fn measure(heaplens: &Path, folder: &Path) -> Result<Row> {
         checked: summary["checked"].as_u64().unwrap_or(0),
         by_heaplens: names.map(str::to_owned).collect(),
         problems: others.chain(unchecked).collect(),
-        seconds: [untracked, ours, theirs],
+        seconds: [
+            untracked,
+            ours,
+            theirs,
+            untracked_with_backtraces,
+            ours_with_backtraces,
+        ],
         ..Row::default()
     };
     for (program, loses) in programs.iter().zip(lose) {
@@ -146,9 +155,12 @@ impl Row {
     }
 
     fn print(&self, name: &str) {
-        let [untracked, ours, theirs] = self.seconds;
+        let times = self
+            .seconds
+            .map(|seconds| format!("{seconds:.1} s"))
+            .join(" | ");
         println!(
-            "| {name} | {} | {} | {} | {untracked:.1} s | {ours:.1} s | {theirs:.1} s |",
+            "| {name} | {} | {} | {} | {times} |",
             self.checked,
             self.by_heaplens.len(),
             self.by_valgrind.len(),

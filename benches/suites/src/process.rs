@@ -7,8 +7,10 @@ use anyhow::{Context, Result, ensure};
 /// Whatever its exit code.
 pub fn run(command: &mut Command) -> Result<Output> {
     // A backtrace for each expected panic would be most of what is timed.
-    let command = command.env("RUST_BACKTRACE", "0").stdin(Stdio::null());
-    let output = command.output();
+    if command.get_envs().all(|(name, _)| name != "RUST_BACKTRACE") {
+        command.env("RUST_BACKTRACE", "0");
+    }
+    let output = command.stdin(Stdio::null()).output();
     output.with_context(|| format!("cannot run {command:?}"))
 }
 

@@ -54,8 +54,11 @@ impl Program {
         command
     }
 
-    pub fn run_untracked(&self) -> Result<()> {
-        run(&mut self.under(Command::new(&self.file))).map(drop)
+    pub fn run_untracked(&self, variables: &[(&str, &str)]) -> Result<()> {
+        run(self
+            .under(Command::new(&self.file))
+            .envs(variables.iter().copied()))
+        .map(drop)
     }
 
     pub fn tests(&self) -> Result<Vec<String>> {
