@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use heaplens_analysis::model::graph::ElementHashes;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::census::{Census, FIRST_ROUND_OF_WORK, HolderUsage, Length};
 use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
@@ -84,7 +85,10 @@ impl Heap {
         for (&holder, usage) in &mut census.holders {
             let elements = self.elements[holder as usize].as_ref();
             let elements = elements.filter(|all| all.len() <= MAX_HASHED);
-            usage.element_hashes = elements.map(|all| [all.clone(), vec![], vec![], vec![]]);
+            usage.element_hashes = elements.map(|all| ElementHashes {
+                ways: [all.clone(), Vec::new(), Vec::new(), Vec::new()],
+                has_free_list: false,
+            });
         }
         census
     }

@@ -3,8 +3,8 @@
 use heaplens_inspect::capture::CaptureError;
 
 use super::MIN_ITERATIONS;
-use crate::Error;
 use crate::suppress::SuppressionError;
+use crate::{Error, Snapshot};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CheckError {
@@ -20,6 +20,10 @@ pub(super) enum CheckError {
     Capture(#[from] Error),
     #[error("{0}")]
     UnknownHeap(String),
+    #[error(
+        "heaplens found no holder for these blocks, but cannot prove them lost: {doubts}\n{blocks:.3}"
+    )]
+    Unproven { doubts: String, blocks: Snapshot },
     #[error("the check runs inside `heaplens::untracked`, which hides its blocks")]
     Untracked,
     #[error("the heap is sampled, so a leak could go unseen; unset HEAPLENS_SAMPLE")]

@@ -13,7 +13,7 @@ use super::error::CheckError;
 use super::evaluation::{Evaluation, stuck_tasks};
 use super::run::Run;
 use crate::evidence::Evidence;
-use crate::{Capture, Report, Resource, Verdict};
+use crate::{Capture, Report, Resource, Snapshot, Verdict};
 
 /// When time runs out sooner, a counter that follows the work may still be a pool that is filling.
 const MIN_ITERATIONS_FOR_COUNTERS: u64 = 1_000;
@@ -75,6 +75,12 @@ pub(super) fn report(
     };
     let capture = || Capture::new().whole_process(true).take_data();
     if outcome.verdict <= Verdict::Bounded {
+        if let Some(blocks) = &run.evaluator.census_taker.unproven {
+            return Err(CheckError::Unproven {
+                doubts: run.evaluator.census_taker.doubt.clone().unwrap_or_default(),
+                blocks: Snapshot(blocks.clone()),
+            });
+        }
         // A snapshot is kept only to name the stacks of the findings.
         let heap = (!outcome.stacks().is_empty()).then(capture).transpose()?;
         let stacks = heap.map(|heap| heap.subset(Coverage::default(), |_| false));

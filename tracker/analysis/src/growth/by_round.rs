@@ -152,7 +152,8 @@ impl HeapByRound {
         for (block, hashes) in &graph.details.element_hashes {
             let usage = &mut usages[of_block[*block as usize] as usize];
             let all = usage.element_hashes.get_or_insert_default();
-            for (all, hashes) in all.iter_mut().zip(hashes) {
+            all.has_free_list |= hashes.has_free_list;
+            for (all, hashes) in all.ways.iter_mut().zip(&hashes.ways) {
                 all.extend(hashes);
             }
         }

@@ -130,12 +130,12 @@ impl<'a> Collections<'a> {
     fn collection(&self, holder: u32) -> Option<Collection> {
         let (view, tree) = (self.snapshot.heap.view()?, self.snapshot.heap.holders()?);
         let number = self.numbers[holder as usize];
-        let length = self.censuses.latest()?.holders.get(&number)?.length?;
+        let elements = self.censuses.elements(number)?;
         let name = view.name(tree.all[holder as usize].example);
         let growth = self.censuses.length_growth(number);
         Some(Collection {
             type_name: summary::abridged(name.trim_end_matches(kind::NODE)),
-            elements: length.elements,
+            elements,
             rate: growth.map(|growth| growth.rate),
         })
     }

@@ -91,10 +91,17 @@ pub enum Place<Block = u32> {
     EndingThreadLocal(Arc<str>),
 }
 
-/// Two ways to recognise the elements of a collection: by their values, and by their first fields,
-/// such as a map's keys, which stay when the rest changes. The second is empty if they have no fields.
-/// From [`OCCUPIED`] on, the same two for only the occupied slots of a vector that may have vacant ones.
-pub type ElementHashes = [Vec<u64>; WAYS];
+/// By which a later census recognises the elements of a collection.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ElementHashes {
+    /// By their values, and by their first fields, such as a map's keys, which stay when the rest changes.
+    /// The second is empty if they have no fields. From [`OCCUPIED`] on, the same two for the occupied
+    /// slots of a vector that may have vacant ones.
+    pub ways: [Vec<u64>; WAYS],
+    /// Its vacant slots form a list, as a slab's do, from which new elements take theirs.
+    pub has_free_list: bool,
+}
+
 pub const WAYS: usize = 4;
 pub const OCCUPIED: usize = 2;
 

@@ -28,10 +28,9 @@ pub trait Memory {
         Some(Vec::new())
     }
 
-    /// Visits the program's words that `read` cannot give. An error says why some may be missing.
-    /// Slow, so ask only when a block would be lost.
-    fn for_each_uncopied_word(&self, _visit: &mut dyn FnMut(u64)) -> Result<(), SearchError> {
-        Ok(())
+    /// Why a block may be held though nothing that can be read points to it.
+    fn doubt(&self) -> Option<SearchError> {
+        None
     }
 
     /// Whether the memory went away, so that reads have come up short.
@@ -41,7 +40,7 @@ pub trait Memory {
 }
 
 /// Why the memory outside the roots and the heap was not searched.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum SearchError {
     #[error("heaplens misreads the `malloc` of this C library ({library})")]
     MisreadMalloc { library: String },
@@ -51,8 +50,8 @@ pub enum SearchError {
     TooLarge { mebibytes: u64 },
     #[error("the program's mapping at {address:#x} is swapped out or cannot be read")]
     Unreadable { address: u64 },
-    #[error("an io_uring has requests under way, whose pointers only the kernel knows")]
-    BusyRing,
+    #[error("descriptor {descriptor} is an io_uring, whose pointers only the kernel knows")]
+    IoUring { descriptor: String },
 }
 
 /// Everything outside the tracked heap that can refer into it.

@@ -111,7 +111,7 @@ impl Censuses {
         self.0.pop_if(|last| last.end() == census.end());
         let earlier = self.index_well_before(census.end());
         for (holder, usage) in &mut census.holders {
-            let Some(hashes) = &mut usage.element_hashes else {
+            let Some(ElementHashes { ways: hashes, .. }) = &mut usage.element_hashes else {
                 continue;
             };
             hashes.iter_mut().for_each(|hashes| hashes.sort_unstable());
@@ -125,7 +125,7 @@ impl Censuses {
             let is_text = usage.length.is_some_and(|length| length.element_bytes == 1);
             usage.lasting = std::array::from_fn(|way| {
                 let earlier = &self.0[earlier?];
-                let old = &earlier.holders.get(holder)?.element_hashes.as_ref()?[way];
+                let old = &earlier.holders.get(holder)?.element_hashes.as_ref()?.ways[way];
                 let level = count_common(old, &hashes[way]) * if is_text { 8 } else { 1 };
                 let at = earlier.end();
                 (way % 2 == 0 || !old.is_empty() && !hashes[way].is_empty())
@@ -179,23 +179,46 @@ impl Censuses {
 
     /// In elements.
     pub fn length_growth(&self, holder: u32) -> Option<Growth> {
-        growth_of_length(&self.best_curve(holder))
+        growth_of_length(&self.best_curve(holder).1)
     }
 
-    /// The number of lasting elements if that grows under swings that still go on, and else the length.
-    fn best_curve(&self, holder: u32) -> Vec<Point> {
-        let earlier = self.earlier().map(Census::end);
-        let lengths = self.lengths(holder);
-        // A table whose slots never become more is bounded, however they fill.
-        let has_grown = matches!(lengths[..], [first, .., last] if last.level > first.level);
+    /// As of the latest census: the length, or the occupied slots if those are what is judged.
+    pub fn elements(&self, holder: u32) -> Option<u64> {
+        let (way, _) = self.best_curve(holder);
+        self.latest()?.holders.get(&holder)?.count(way)
+    }
+
+    /// The number of lasting elements if that grows under swings that still go on, and else of all. With the
+    /// way by which they are counted.
+    fn best_curve(&self, holder: u32) -> (usize, Vec<Point>) {
+        let (earlier, lengths) = (self.earlier().map(Census::end), self.lengths(holder));
+        let usage = self.latest().and_then(|census| census.holders.get(&holder));
+        let hashes = usage.and_then(|usage| usage.element_hashes.as_ref());
+        let has_free_list = hashes.is_some_and(|hashes| hashes.has_free_list);
+        // Any other table whose slots never become more is bounded, however they fill.
+        let is_slab =
+            has_free_list || matches!(lengths[..], [first, .., last] if last.level > first.level);
         let is_evidence = |(way, curve): &(usize, Vec<Point>)| {
             curve.last().map(|point| point.at) == earlier
                 && growth_of_length(curve).is_some()
                 && self.has_fallen(holder, *way)
-                && (*way < OCCUPIED || has_grown)
+                && (*way < OCCUPIED || is_slab)
         };
-        let lasting = self.lasting(holder).find(is_evidence);
-        lasting.map_or(lengths, |(_, curve)| curve)
+        if let Some(lasting) = self.lasting(holder).find(is_evidence) {
+            return lasting;
+        }
+        // Where vacant slots are used again, the length follows their peak, and rises only now and then.
+        let end = self.latest().map_or(0, Census::end);
+        let judged = span(&lengths, end / JUDGED, end);
+        let is_peak = is_slab
+            && (has_free_list || self.has_fallen(holder, OCCUPIED))
+            && !self.has_fallen(holder, 0)
+            && !judged.is_sorted_by(|one, next| one.level < next.level);
+        if is_peak {
+            (OCCUPIED, self.counts(holder, OCCUPIED))
+        } else {
+            (0, lengths)
+        }
     }
 
     /// In the part of the run that is judged.
@@ -266,7 +289,7 @@ impl Censuses {
     }
 
     pub fn elements_gained(&self, holder: u32) -> u64 {
-        match self.best_curve(holder)[..] {
+        match self.best_curve(holder).1[..] {
             [first, .., last] => (last.level - first.level).max(0) as u64,
             _ => 0,
         }
@@ -277,6 +300,7 @@ impl Censuses {
     pub fn gains_blocks(&self, holder: u32, members: &[&HolderUsage]) -> bool {
         let until = self
             .best_curve(holder)
+            .1
             .last()
             .map_or(u64::MAX, |last| last.at);
         let rounds = self.latest().map_or(0, |census| {

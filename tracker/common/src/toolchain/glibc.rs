@@ -55,8 +55,9 @@ pub const MAX_CODE_BYTES: u64 = 4 << 20;
 pub const CONTROL_BLOCK_BYTES: u64 = 2304;
 /// The keys whose values are not in that record, but in chunks that it points to.
 pub const ALLOCATED_KEYS: std::ops::Range<u32> = 32..1024;
-/// The two links of a list. A thread's come just before its id. The head of the list of threads that
-/// are not joined comes just before that of the main thread's, in `sysdeps/generic/ldsodefs.h`.
+/// The two links of a list. A thread's come just before its id. Threads that are not joined are in the
+/// main thread's list if they brought their own stack, and else in one whose head is just before its, in
+/// `sysdeps/generic/ldsodefs.h`.
 pub const LIST_BYTES: u64 = 16;
 /// How far a thread's result lies before the address of its start function.
 pub const RESULT_BEFORE_FUNCTION: u64 = 16;

@@ -22,11 +22,3 @@ pub const SIGNALS: &str = "sigtimedwait";
 pub const EPOLL_FILE: &str = "anon_inode:[eventpoll]";
 pub const IO_URING_FILE: &str = "anon_inode:[io_uring]";
 pub const EPOLL_TOKEN: &str = "data:";
-
-/// In a ring's `fdinfo`. <https://github.com/torvalds/linux/blob/master/io_uring/fdinfo.c>
-pub mod io_uring {
-    /// How many requests the program has queued, and how many answers it has taken.
-    pub const COUNTS: [&str; 2] = ["SqTail:", "CqHead:"];
-    /// Starts the line of each request that waits for a descriptor.
-    pub const WAITING_REQUEST: &str = "\n  op=";
-}

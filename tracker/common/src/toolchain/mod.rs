@@ -11,6 +11,7 @@ pub mod futures;
 pub mod glibc;
 pub mod kernel;
 pub mod musl;
+pub mod slabs;
 pub mod sources;
 pub mod systems;
 pub mod types;

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use heaplens_analysis::graph::groups::Numbering;
 use heaplens_analysis::growth::add_rate_of_loss;
+use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::attribution::Attribution;
 use heaplens_analysis::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
 use heaplens_analysis::trend::history::{SiteChanges, SiteKey};
@@ -18,7 +20,7 @@ use heaplens_inspect::debuginfo::FillLevels;
 use super::Context;
 use super::labels::Labels;
 use super::snapshot::WorkSnapshot;
-use crate::loss::Search;
+use crate::loss::{RETRY_DELAYS, Search};
 use crate::{Error, evidence};
 
 /// While a length is in doubt, a census that takes no longer than this is taken at each evaluation.
@@ -34,6 +36,8 @@ pub(in crate::check) struct CensusTaker {
     pub(super) numbering: Numbering,
     /// For the report: why the graph could not be captured, or could not prove a loss.
     pub doubt: Option<String>,
+    /// The work's blocks that no root of the latest census reaches, if that can prove no loss.
+    pub unproven: Option<SnapshotData>,
     /// What was lost in the first iteration, as of the latest proof.
     pub(super) lost_once: Vec<FindingData>,
     /// The addresses of those blocks.
@@ -99,6 +103,7 @@ impl CensusTaker {
         labels: &Labels,
     ) -> Result<(WorkSnapshot, Vec<FindingData>), Error> {
         let start = Instant::now();
+        self.unproven = None;
         let snapshot = self.capture_with_lengths(context)?;
         let search = |snapshot: WorkSnapshot, may_need_stop: bool| Search {
             process: snapshot.dated.heap.clone(),
@@ -114,14 +119,26 @@ impl CensusTaker {
         if addresses.any(|address| !self.lost_addresses.contains(&address)) {
             let needed_stop = found.needs_stop;
             let is_proven;
-            // The next census is the retry.
-            (found, is_proven) = found.prove(&[], || {
+            // Otherwise the next census is the retry.
+            let delays = if context.is_for_verdict {
+                &RETRY_DELAYS[..]
+            } else {
+                &[]
+            };
+            (found, is_proven) = found.prove(delays, || {
                 Ok(search(self.capture(context, Threads::Stopped)?, false))
             })?;
             self.must_stop_threads |= needed_stop && found.unreachable.is_empty();
             self.doubt = found.process.doubts().into_iter().next();
             if is_proven && !found.unreachable.is_empty() {
                 lost = self.split_off_lost_once(&found.details, &found.unreachable);
+            } else if !found.process.proves_loss() {
+                let (snapshot, mut blocks) = (&found.details, found.unreachable.clone());
+                blocks.retain(|&at| {
+                    snapshot.dated.round_of(snapshot.block(at)) >= FIRST_ROUND_OF_WORK
+                });
+                self.unproven =
+                    (!blocks.is_empty()).then(|| found.process.part(Coverage::default(), blocks));
             }
         }
         let snapshot = found.details;

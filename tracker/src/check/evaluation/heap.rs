@@ -87,7 +87,8 @@ impl Evaluator {
             let (taken, lost) = self.census_taker.take(context, &all, &self.labels)?;
             self.census_sample = Some(history.samples().len() - 1);
             // A shared thread's rare loss is found only by the census for the verdict.
-            evaluation.is_final |= !lost.is_empty() || !all.iter().any(is_on_shared_thread);
+            evaluation.is_final |= !lost.is_empty()
+                || self.census_taker.unproven.is_none() && !all.iter().any(is_on_shared_thread);
             (snapshot, evaluation.lost) = (Some(taken), lost);
         }
 

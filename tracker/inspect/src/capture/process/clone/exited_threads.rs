@@ -73,16 +73,18 @@ fn unjoined_results(image: &Image, roots: &RootAreas) -> Option<Vec<u64>> {
             .flat_map(|it| &it.data)
             .any(|it| it.contains(node))
     };
-    let head = after(start + links_at).find(is_static)? - glibc::LIST_BYTES;
-    if image.word(image.word(head)? + 8) != Some(head) {
-        return None;
-    }
+    let of_main = after(start + links_at).find(is_static)?;
+    let is_head =
+        |&head: &u64| image.word(head).and_then(|first| image.word(first + 8)) == Some(head);
+    let heads = [of_main - glibc::LIST_BYTES, of_main]
+        .into_iter()
+        .filter(is_head);
     let result = |node: u64| {
         let block = node.checked_sub(links_at)?;
         let is_code = |&word: &u64| modules().any(|module| module.has_code_at(word));
         let function_at = words_from(block).iter().position(is_code)? as u64 * 8;
         Some(block + function_at - glibc::RESULT_BEFORE_FUNCTION)
     };
-    let unjoined = after(head).take_while(|&node| node != head);
+    let unjoined = heads.flat_map(|head| after(head).take_while(move |&node| node != head));
     Some(unjoined.filter_map(result).collect())
 }

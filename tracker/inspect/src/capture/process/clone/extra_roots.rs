@@ -84,7 +84,10 @@ pub(super) fn areas(
         blocks_from(range.start).add_gaps(range, &mut gaps);
     }
     let clone = format!("/proc/{}", image.clone_id());
-    let mut touched = touched_pages(clone.as_ref(), within(gaps, MAX_MAPPED_BYTES)?);
+    let copied = space.uncopied.parts.iter().map(|(range, _)| range.clone());
+    let in_clone = within(without(gaps.clone(), copied.collect()), MAX_MAPPED_BYTES)?;
+    let mut touched = without(gaps, in_clone.clone());
+    touched.extend(touched_pages(clone.as_ref(), in_clone));
     // The clone's page table is empty for shared mappings, so `pagemap` cannot tell. Reading a page
     // that was never touched would allocate it.
     for range in within(shared, MAX_MAPPED_BYTES)? {

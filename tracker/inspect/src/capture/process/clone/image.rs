@@ -8,7 +8,7 @@ use heaplens_analysis::model::image::{Memory, RootAreas, SearchError};
 
 use super::layout::AddressSpace;
 use super::ranges::Ranges;
-use super::{extra_roots, kernel_words, uncopied};
+use super::{extra_roots, kernel_words};
 use crate::capture::process::lock::CaptureLock;
 use crate::os::linux::suspend::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
 
@@ -82,8 +82,11 @@ impl Memory for Image {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let (mut windows, mut done) = (self.windows.borrow_mut(), 0);
         while done < buffer.len() {
-            let devices = &self.address_space.layout.devices;
-            let bytes = windows.bytes_at(address.saturating_add(done as u64), devices);
+            let (space, address) = (&self.address_space, address.saturating_add(done as u64));
+            let bytes = space.uncopied.bytes_at(address).unwrap_or_else(|distance| {
+                let bytes = windows.bytes_at(address, &space.layout.devices);
+                &bytes[..distance.min(bytes.len() as u64) as usize]
+            });
             let count = bytes.len().min(buffer.len() - done);
             if count == 0 {
                 break;
@@ -102,13 +105,10 @@ impl Memory for Image {
         kernel_words::read()
     }
 
-    fn for_each_uncopied_word(&self, visit: &mut dyn FnMut(u64)) -> Result<(), SearchError> {
-        let space = &self.address_space;
-        uncopied::for_each_word(&space.own_mappings, visit)?;
-        // Only rings that were idle before the clone, and have done nothing since, were so meanwhile.
-        let were_idle =
-            space.idle_rings.is_some() && space.idle_rings == kernel_words::idle_rings();
-        were_idle.then_some(()).ok_or(SearchError::BusyRing)
+    fn doubt(&self) -> Option<SearchError> {
+        let ring =
+            || kernel_words::io_uring().map(|descriptor| SearchError::IoUring { descriptor });
+        self.address_space.uncopied.error.clone().or_else(ring)
     }
 
     fn has_failed(&self) -> bool {
@@ -126,7 +126,9 @@ mod tests {
                     21000-23000 rw-p 0 00:00 0\n\
                     23000-25000 r--s 0 00:05 8 /dev/gpiomem\n\
                     25000-26000 rw-s 0 00:05 9 /dev/shm/queue\n";
-        let devices = Layout::parse(maps.as_bytes()).unwrap().devices;
+        let devices = Layout::parse(maps.as_bytes(), &Default::default())
+            .unwrap()
+            .devices;
         let pages = [0, 0x2_0000, 0x4_0000].map(|start| super::pages_in(&devices, start));
         assert_eq!(pages, [0b11 << 30, 0b1_1001, 0]);
     }

@@ -4,37 +4,31 @@
 use std::fs;
 use std::path::Path;
 
-use heaplens_common::toolchain::kernel::{EPOLL_FILE, EPOLL_TOKEN, IO_URING_FILE, io_uring};
+use heaplens_common::toolchain::kernel::{EPOLL_FILE, EPOLL_TOKEN, IO_URING_FILE};
 
 use crate::os::linux::procfs;
 
 /// The tokens of each `epoll`. `None` if there is an `io_uring`, whose own cannot be listed.
 pub(super) fn read() -> Option<Vec<u64>> {
-    let epolls = descriptions(EPOLL_FILE)?;
-    let has_no_ring = descriptions(IO_URING_FILE)?.is_empty();
-    has_no_ring.then(|| epolls.iter().flat_map(|info| tokens(info)).collect())
+    let info = |epoll| procfs::text(format!("/proc/thread-self/fdinfo/{epoll}"));
+    let infos: Vec<_> = descriptors(EPOLL_FILE)?.into_iter().map(info).collect();
+    let words = infos.iter().flat_map(|info| tokens(info));
+    io_uring().is_none().then(|| words.collect())
 }
 
-/// For each `io_uring`, how many requests it has finished. `None` if one has any under way.
-pub(super) fn idle_rings() -> Option<Vec<u64>> {
-    let finished = |info: &String| {
-        let [submitted, taken] = io_uring::COUNTS.map(|key| procfs::entry(info, key));
-        // A request that answers again and again can make the counts agree.
-        submitted.filter(|_| submitted == taken && !info.contains(io_uring::WAITING_REQUEST))
-    };
-    let rings = descriptions(IO_URING_FILE).unwrap_or_default();
-    rings.iter().map(finished).collect()
+/// The descriptor of one. Its counts do not tell whether it is idle, since a request may have many
+/// answers or none, and buffers stay with the kernel.
+pub(super) fn io_uring() -> Option<String> {
+    descriptors(IO_URING_FILE)?.pop()
 }
 
-/// What `fdinfo` says of each descriptor of one kind.
-fn descriptions(kind: &str) -> Option<Vec<String>> {
+fn descriptors(kind: &str) -> Option<Vec<String>> {
     let mut all = Vec::new();
     for entry in fs::read_dir("/proc/thread-self/fd").ok()? {
         let entry = entry.ok()?;
         // It fails for a descriptor that has just been closed.
         if fs::read_link(entry.path()).is_ok_and(|target| target == Path::new(kind)) {
-            let folder = Path::new("/proc/thread-self/fdinfo");
-            all.push(procfs::text(folder.join(entry.file_name())));
+            all.push(entry.file_name().display().to_string());
         }
     }
     Some(all)

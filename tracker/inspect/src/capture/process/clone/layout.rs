@@ -5,7 +5,8 @@ use std::ops::Range;
 use rangemap::RangeSet;
 
 use super::ranges::Ranges;
-use crate::os::linux::procfs::maps;
+use super::uncopied::Uncopied;
+use crate::os::linux::procfs::maps::{self, Mapping};
 
 #[derive(Default)]
 pub(super) struct AddressSpace {
@@ -18,21 +19,21 @@ pub(super) struct AddressSpace {
     pub own_mappings: Ranges,
     /// The whole of each thread's stack and signal stack.
     pub stacks: Ranges,
-    /// What `kernel_words::idle_rings` gave just before the clone was made.
-    pub idle_rings: Option<Vec<u64>>,
+    pub uncopied: Uncopied,
 }
 
 pub(super) struct WritableMapping {
     pub range: Range<u64>,
     pub is_private: bool,
-    /// It lies just above an inaccessible page, as a stack does.
+    /// It lies just above an inaccessible page, as a stack does, or is itself inaccessible or kept from
+    /// a child. No allocator's memory is any of those.
     pub is_guarded: bool,
 }
 
 /// The mappings to which pointers can have been written.
 #[derive(Default)]
 pub(super) struct Layout {
-    /// Ascending.
+    /// Ascending. With those that have been made inaccessible.
     writable: Vec<WritableMapping>,
     /// The same, with neighbours joined, since `madvise` or `mlock` on part of a mapping splits it.
     joined: RangeSet<u64>,
@@ -44,44 +45,63 @@ pub(super) struct Layout {
     pub devices: Vec<Range<u64>>,
 }
 
-fn is_device(path: &str) -> bool {
+/// Without a suffix such as ` (deleted)`.
+fn path(mapping: &Mapping) -> &str {
+    let first_word = mapping.name.split(|&byte| byte == b' ').next();
+    str::from_utf8(first_word.unwrap_or_default()).unwrap_or("/")
+}
+
+pub(super) fn is_device(mapping: &Mapping) -> bool {
+    let path = path(mapping);
     path.starts_with("/dev/") && path != "/dev/zero" && !path.starts_with("/dev/shm/")
         || path.starts_with("/sys/")
         || path.contains("[vfio-")
 }
 
-pub(super) fn is_anonymous(path: &str) -> bool {
-    let prefixes = ["[anon", "/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"];
+pub(super) fn is_anonymous(mapping: &Mapping) -> bool {
+    let (path, prefixes) = (
+        path(mapping),
+        ["[anon", "/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"],
+    );
     path.is_empty() || prefixes.iter().any(|prefix| path.starts_with(prefix))
 }
 
 impl Layout {
-    /// From the text of `/proc/self/maps`.
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let (mut layout, mut guard_end) = (Self::default(), 0);
-        for mapping in maps::parse(text, usize::MAX)? {
-            let (range, access) = (mapping.range, &mapping.permissions);
-            let name = String::from_utf8_lossy(&mapping.name);
-            // Without a suffix such as ` (deleted)`.
-            let path = name.split(' ').next().unwrap_or_default();
-            if access.starts_with(b"---") {
-                guard_end = range.end;
-            } else if is_device(path) {
-                layout.devices.push(range.clone());
-            } else if is_anonymous(path) {
-                match access {
-                    b"r--p" => layout.read_only.push(range.clone()),
-                    b"r--s" | b"rw-s" => layout.shared.push(range.clone()),
-                    _ => {}
-                }
+    /// From the text of the clone's `/proc/self/maps`.
+    pub fn parse(text: &[u8], uncopied: &Uncopied) -> Option<Self> {
+        let mut mappings = maps::parse(text, usize::MAX)?;
+        for kept in &uncopied.mappings {
+            let at = mappings.partition_point(|other| other.range.end <= kept.range.start);
+            if (mappings.get(at)).is_none_or(|next| next.range.start >= kept.range.end) {
+                mappings.insert(at, kept.clone());
             }
-            if access.starts_with(b"rw") && !is_device(path) {
+        }
+        let (mut layout, mut guard_end) = (Self::default(), 0);
+        for mapping in &mappings {
+            let (range, access) = (mapping.range.clone(), &mapping.permissions);
+            if is_device(mapping) {
+                layout.devices.push(range);
+                continue;
+            }
+            let is_inaccessible = access.starts_with(b"---")
+                && (uncopied.reserved.as_ref()).is_some_and(|it| it.gaps(&range).next().is_some());
+            match access {
+                b"r--p" if is_anonymous(mapping) => layout.read_only.push(range.clone()),
+                [_, _, b'-', b's'] if is_anonymous(mapping) => layout.shared.push(range.clone()),
+                _ => {}
+            }
+            if access.starts_with(b"rw") || is_inaccessible {
                 layout.joined.insert(range.clone());
                 layout.writable.push(WritableMapping {
                     is_private: access.ends_with(b"p"),
-                    is_guarded: guard_end == range.start,
+                    is_guarded: is_inaccessible
+                        || guard_end == range.start
+                        || uncopied.mappings.iter().any(|kept| kept.range == range),
                     range,
                 });
+            }
+            if access.starts_with(b"---") {
+                guard_end = mapping.range.end;
             }
         }
         (!layout.writable.is_empty()).then_some(layout)

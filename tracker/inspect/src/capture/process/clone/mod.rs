@@ -51,11 +51,9 @@ pub(super) fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image),
     known_heap::build();
     let registers = CallerRegisters::now().into();
     let modules = Modules::loaded();
-    let idle_rings = kernel_words::idle_rings();
     let mut paused = pause::clone_process(threads)?;
     super::note_pause(paused.length);
-    let (mut address_space, unlisted_blocks) = paused.receive_lists()?;
-    address_space.idle_rings = idle_rings;
+    let (address_space, unlisted_blocks) = paused.receive_lists()?;
 
     let heap = paused.copy.into_state();
     let mut image = Image::new(paused.child, lock, address_space);

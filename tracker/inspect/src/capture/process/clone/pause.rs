@@ -8,6 +8,7 @@ use heaplens_recorder::record::{self, LockedRecorder};
 use super::layout::{AddressSpace, Layout};
 use super::ranges::Ranges;
 use super::threads::OtherThread;
+use super::uncopied::Uncopied;
 use crate::capture::process::reallocs::{STAYED_INSIDE, freeze_between_reallocs, is_reallocating};
 use crate::capture::recorder::{Lengths, RecorderCopy, block};
 use crate::capture::{CaptureError, Threads, freeze, memory_needs};
@@ -40,6 +41,7 @@ pub(super) struct Paused {
     pub others: Vec<OtherThread>,
     pub incomplete: Vec<String>,
     pub length: Duration,
+    uncopied: Uncopied,
 }
 
 pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
@@ -53,6 +55,9 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
             Threads::Stopped if !is_alone => Stopper::prepare(),
             _ => Err(StopError::NotWanted),
         };
+        // It takes time, and only a proof of loss needs it.
+        let can_prove_loss = is_alone || stopper.is_ok();
+        let mut uncopied = can_prove_loss.then(Uncopied::find).unwrap_or_default();
         let channel = Channel::new().map_err(refused)?;
         let needed = Lengths::without_blocks(&freeze()?);
         copy.reserve(&needed)?;
@@ -68,6 +73,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
         stops += 1;
         let cloned = (outcome == StopOutcome::Complete || stops == MAX_STOP_ATTEMPTS).then(|| {
             copy.fill_without_blocks(&mut frozen);
+            uncopied.copy();
             let send = |server: &Server<'_>| send_lists(server, &frozen, copy.tick);
             let child = Child::spawn(channel, &signals, send);
             (child, frozen.block_count(), is_reallocating(&frozen))
@@ -92,8 +98,9 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
             Ok(stopper) => stopped_threads(&stopper, &copy, &mut incomplete),
             Err(_) if is_alone => Vec::new(),
             Err(reason) => {
+                let caller = u64::from(sys::thread_id());
                 incomplete.push(format!("other threads were not stopped: {reason}"));
-                running_threads(&copy)
+                running_threads(&copy, |id| id != caller)
             }
         };
         return Ok(Paused {
@@ -103,6 +110,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
             others,
             incomplete,
             length,
+            uncopied,
         });
     }
 }
@@ -166,8 +174,9 @@ impl Paused {
         blocks.reverse();
         unlisted.reverse();
         space.other_blocks.reverse();
-        space.layout = Layout::parse(&maps)
+        space.layout = Layout::parse(&maps, &self.uncopied)
             .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
+        space.uncopied = std::mem::take(&mut self.uncopied);
         Ok((space, unlisted))
     }
 }
@@ -191,6 +200,7 @@ fn stopped_threads(
             StopState::Refused(reason) => {
                 let name = os::thread_name(id.into()).unwrap_or_default();
                 incomplete.push(format!("thread {id} {name:?} was not stopped: {reason}"));
+                threads.extend(running_threads(copy, |other| other == u64::from(id)));
             }
             StopState::Unexamined | StopState::New | StopState::Signalled | StopState::Ignored => {}
         }
@@ -198,9 +208,8 @@ fn stopped_threads(
     threads
 }
 
-fn running_threads(copy: &RecorderCopy) -> Vec<OtherThread> {
-    let caller = u64::from(sys::thread_id());
-    let others = copy.threads.iter().filter(|thread| thread.os_id != caller);
+fn running_threads(copy: &RecorderCopy, is_wanted: impl Fn(u64) -> bool) -> Vec<OtherThread> {
+    let others = copy.threads.iter().filter(|thread| is_wanted(thread.os_id));
     let running = others.filter(|thread| !thread.exited);
     running
         .map(|thread| OtherThread::Running {

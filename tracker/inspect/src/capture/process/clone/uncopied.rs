@@ -1,50 +1,93 @@
-//! The program's anonymous mappings that a clone does not show: those that are inaccessible, and those
-//! that `madvise` keeps from a child. They are read from the program as it runs.
+//! What a clone does not tell of the program's mappings. It lacks those that `madvise` keeps from a child,
+//! so they are copied while the threads are stopped.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use heaplens_analysis::model::image::SearchError;
+use rangemap::RangeSet;
 
 use super::extra_roots::touched_pages;
-use super::layout::is_anonymous;
-use super::ranges::{Ranges, within, without};
-use crate::capture::process::MAX_SEARCHED_BYTES;
+use super::layout::{is_anonymous, is_device};
+use super::ranges::within;
 use crate::os::linux::procfs::maps::{self, Mapping};
 
-const BYTES_PER_READ: u64 = 64 << 10;
+/// Copying more would hold the program up for too long.
+const MAX_BYTES: u64 = 64 << 20;
 
-/// `holes` are heaplens's own mappings.
-pub(super) fn for_each_word(holes: &Ranges, visit: &mut dyn FnMut(u64)) -> Result<(), SearchError> {
-    let folder = Path::new("/proc/thread-self");
-    let mut mappings = maps::read(&folder.join("smaps"), usize::MAX).unwrap_or_default();
-    mappings.retain(|mapping| {
-        let is_used = mapping.resident > Some(0) || mapping.has_swapped_pages;
-        is_used && is_anonymous(&String::from_utf8_lossy(&mapping.name))
-    });
-    let is_hidden =
-        |mapping: &&Mapping| mapping.permissions[0] != b'r' || mapping.is_kept_from_child;
-    let hidden = mappings.iter().filter(is_hidden);
-    let hidden = without(hidden.map(|it| it.range.clone()).collect(), holes.clone());
-    let memory = File::open(folder.join("mem"));
-    let mut buffer = vec![0; BYTES_PER_READ as usize];
-    for range in within(touched_pages(folder, hidden), MAX_SEARCHED_BYTES)? {
-        for address in range.clone().step_by(BYTES_PER_READ as usize) {
-            let bytes = &mut buffer[..BYTES_PER_READ.min(range.end - address) as usize];
-            if !(memory.as_ref()).is_ok_and(|file| file.read_exact_at(bytes, address).is_ok()) {
-                return Err(SearchError::Unreadable { address });
-            }
-            let words = bytes.as_chunks().0.iter();
-            words.for_each(|word| visit(u64::from_ne_bytes(*word)));
+#[derive(Default)]
+pub(super) struct Uncopied {
+    pub mappings: Vec<Mapping>,
+    /// The touched parts of those, each with its bytes. Ascending.
+    pub parts: Vec<(Range<u64>, Vec<u8>)>,
+    /// The inaccessible mappings that have no pages: guards and reserved address space. `None` if unknown.
+    pub reserved: Option<RangeSet<u64>>,
+    /// Why some memory cannot be searched.
+    pub error: Option<SearchError>,
+    memory: Option<File>,
+}
+
+impl Uncopied {
+    /// Call it before the threads are stopped.
+    pub fn find() -> Self {
+        let folder = Path::new("/proc/thread-self");
+        let Some(mut mappings) = maps::read(&folder.join("smaps"), usize::MAX) else {
+            return Self::default();
+        };
+        let is_private = |it: &Mapping| it.permissions.ends_with(b"p");
+        let is_reserved = |it: &&Mapping| {
+            it.permissions.starts_with(b"---") && it.resident <= Some(0) && !it.has_swapped_pages
+        };
+        let reserved = mappings.iter().filter(is_reserved);
+        let reserved = Some(reserved.map(|it| it.range.clone()).collect());
+        mappings.retain(|it| !is_device(it) && (is_private(it) || is_anonymous(it)));
+        // Nothing tells which of its pages those are, and reading the others would allocate them.
+        let swapped = mappings
+            .iter()
+            .find(|it| !is_private(it) && it.has_swapped_pages);
+        let mut error = swapped.map(|it| SearchError::Unreadable {
+            address: it.range.start,
+        });
+        mappings.retain(|it| it.is_kept_from_child);
+        let touched = touched_pages(folder, mappings.iter().map(|it| it.range.clone()).collect());
+        let touched = within(touched, MAX_BYTES).map_err(|cause| error = Some(cause));
+        let with_room =
+            |range: Range<u64>| (range.clone(), vec![0; (range.end - range.start) as usize]);
+        Self {
+            memory: mappings
+                .first()
+                .and_then(|_| File::open(folder.join("mem")).ok()),
+            mappings,
+            parts: touched.into_iter().flatten().map(with_room).collect(),
+            reserved,
+            error,
         }
     }
-    // Nothing tells which of its pages are swapped out, and reading the others would allocate them.
-    let is_lacking = |it: &&Mapping| it.permissions[3] == b's' && it.has_swapped_pages;
-    match mappings.iter().find(is_lacking) {
-        Some(Mapping { range, .. }) => Err(SearchError::Unreadable {
-            address: range.start,
-        }),
-        None => Ok(()),
+
+    /// Does not allocate.
+    pub fn copy(&mut self) {
+        let memory = self.memory.take();
+        for (Range { start, .. }, bytes) in &mut self.parts {
+            if memory
+                .as_ref()
+                .is_none_or(|file| file.read_exact_at(bytes, *start).is_err())
+            {
+                self.error = Some(SearchError::Unreadable { address: *start });
+            }
+        }
+    }
+
+    /// The copied bytes from `address` on, or else how far it is to the next.
+    pub fn bytes_at(&self, address: u64) -> Result<&[u8], u64> {
+        let next = self
+            .parts
+            .partition_point(|(range, _)| range.end <= address);
+        let (range, bytes) = self.parts.get(next).ok_or(u64::MAX)?;
+        match address.checked_sub(range.start) {
+            Some(offset) => Ok(&bytes[offset as usize..]),
+            None => Err(range.start - address),
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::Tracer;
 use super::block_types::Extent;
 use super::contents::Contents;
 use super::pages::Window;
+use super::slabs::Slot;
 use super::walk::CHUNK;
 use crate::debuginfo::typing::program::{Die, Kind};
 use crate::debuginfo::typing::site_type::Shape;
@@ -21,6 +22,8 @@ const ELEMENTS_PER_READ: u64 = 8;
 /// Of the collections that one stack has allocated. A dev build hashes and sorts as many in a few tenths
 /// of a second.
 const MAX_ELEMENTS: u64 = 1 << 18;
+/// A table or a slab may have so many times as many slots, since the vacant ones are only read.
+const SLOTS_PER_ELEMENT: u64 = 4;
 /// Of one element or field. Its start is enough to tell it from most others.
 const MAX_HASHED_BYTES: u64 = 64;
 
@@ -65,7 +68,7 @@ impl Tracer<'_, '_> {
         if contents.shape == Shape::Table {
             // Each bucket must be read, even in a table that is nearly empty.
             let layout = contents.table_layout(buffer.size);
-            let layout = layout.filter(|&(buckets, _)| buckets <= 4 * MAX_ELEMENTS);
+            let layout = layout.filter(|&(buckets, _)| buckets <= SLOTS_PER_ELEMENT * MAX_ELEMENTS);
             let table = |(buckets, control)| elements(control, extent.len, Some(buckets));
             self.elements_to_hash.extend(layout.map(table));
         } else {
@@ -81,25 +84,33 @@ impl Tracer<'_, '_> {
 
     /// With the block of each collection.
     pub fn element_hashes(&mut self) -> Vec<(u32, ElementHashes)> {
-        let mut all = std::mem::take(&mut self.elements_to_hash);
+        let all = std::mem::take(&mut self.elements_to_hash);
+        let mut all: Vec<_> = all.into_iter().map(|it| (self.slot_in(&it), it)).collect();
         let stack_of = |elements: &Elements| self.blocks[elements.block as usize].stack;
         let mut counts = HashMap::<StackId, u64>::new();
-        for elements in &all {
+        for (slot, elements) in &all {
+            let count = elements.len * elements.stride / elements.unit().max(1);
+            let share = if slot.as_ref().is_some_and(|slot| slot.has_link) {
+                SLOTS_PER_ELEMENT
+            } else {
+                1
+            };
             *counts.entry(stack_of(elements)).or_default() +=
-                (elements.len * elements.stride / elements.unit().max(1)).max(ELEMENTS_PER_READ);
+                (count / share).max(ELEMENTS_PER_READ);
         }
-        all.retain(|elements| counts[&stack_of(elements)] <= MAX_ELEMENTS);
-        let hashes = |elements: Elements| (elements.block, self.hash_elements(&elements));
+        all.retain(|(_, elements)| counts[&stack_of(elements)] <= MAX_ELEMENTS);
+        let hashes = |(slot, it): (_, Elements)| (it.block, self.hash_elements(&it, slot));
         all.into_iter().map(hashes).collect()
     }
 
-    fn hash_elements(&mut self, elements: &Elements) -> ElementHashes {
+    fn slot_in(&mut self, elements: &Elements) -> Option<Slot> {
+        let is_vector = elements.stride == elements.unit() && elements.buckets.is_none();
+        self.slot_of(elements.die.filter(|_| is_vector)?)
+    }
+
+    fn hash_elements(&mut self, elements: &Elements, slot: Option<Slot>) -> ElementHashes {
         let (address, unit) = (elements.address, elements.unit());
         let field = elements.die.and_then(|die| self.first_field(die));
-        let slot = elements
-            .die
-            .filter(|_| elements.stride == unit && elements.buckets.is_none());
-        let slot = slot.and_then(|die| self.slot_of(die));
         let ranges = [
             Some(start_of(0, unit)),
             field,
@@ -110,12 +121,16 @@ impl Tracer<'_, '_> {
                 Some(slot.value.offset + field.start..slot.value.offset + field.end)
             }),
         ];
-        let mut hashes = ElementHashes::default();
+        let mut hashes = ElementHashes {
+            has_free_list: slot.as_ref().is_some_and(|slot| slot.has_link),
+            ..ElementHashes::default()
+        };
+        let first_way = if hashes.has_free_list { OCCUPIED } else { 0 };
         let mut add = |_: &mut Self, window: &Window, at: u64| {
             let is_occupied = matches!(&slot, Some(slot) if slot.is_occupied(window, at));
-            for way in 0..if is_occupied { WAYS } else { OCCUPIED } {
+            for way in first_way..if is_occupied { WAYS } else { OCCUPIED } {
                 if let Some(range) = &ranges[way] {
-                    hashes[way].push(window.hash(0, at + range.start..at + range.end));
+                    hashes.ways[way].push(window.hash(0, at + range.start..at + range.end));
                 }
             }
         };

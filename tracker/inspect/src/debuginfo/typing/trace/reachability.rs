@@ -76,9 +76,8 @@ impl Tracer<'_, '_> {
             self.scan_all_flagged(&mut marking);
         }
         self.hold_for_harness(&mut marking);
-        if marking.count < self.states.len() {
-            self.add_uncopied_root(&mut marking);
-            self.scan_all_flagged(&mut marking);
+        if marking.count < self.states.len() && self.search_error.is_none() {
+            self.search_error = self.pages.memory.doubt();
         }
         marking.with_stale_words.dedup();
         for block in marking.with_stale_words {
@@ -105,7 +104,7 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// C code's memory, the program's own mappings, and what it has left with the kernel.
+    /// The last resort: C code's memory, the program's own mappings, and what it has left with the kernel.
     fn add_extra_root(&mut self, marking: &mut Marking) {
         let areas = self.pages.memory.extra_roots(self.heap, self.areas);
         let areas = areas.map_err(|error| self.search_error = Some(error));
@@ -120,26 +119,16 @@ impl Tracer<'_, '_> {
             }
         }
         for word in self.pages.memory.words_in_kernel().unwrap_or_default() {
-            edges.extend(self.hold_by_word(word, marking));
+            if let Some(block) = self
+                .index
+                .find(word)
+                .filter(|&block| self.needs_holder(block))
+            {
+                edges.push(Edge::new(block, EdgeKind::Maybe, 0));
+                self.mark(block, marking);
+            }
         }
         self.add_root(root(RootKind::UnlistedBlock, "", None), edges, Vec::new());
-    }
-
-    fn add_uncopied_root(&mut self, marking: &mut Marking) {
-        let (memory, mut edges) = (self.pages.memory, Vec::new());
-        let searched = memory
-            .for_each_uncopied_word(&mut |word| edges.extend(self.hold_by_word(word, marking)));
-        self.search_error = self.search_error.take().or(searched.err());
-        if !edges.is_empty() {
-            self.add_root(root(RootKind::UnlistedBlock, "", None), edges, Vec::new());
-        }
-    }
-
-    fn hold_by_word(&mut self, word: u64, marking: &mut Marking) -> Option<Edge> {
-        let block = self.index.find(word);
-        let block = block.filter(|&block| self.needs_holder(block))?;
-        self.mark(block, marking);
-        Some(Edge::new(block, EdgeKind::Maybe, 0))
     }
 
     /// Whether the word may come from `Arc::into_raw`, which points past the two counts.

@@ -1,86 +1,121 @@
-//! Tells the occupied slots of a vector from the vacant ones, by the shape of their type.
+//! Tells the occupied slots of a vector from the vacant ones.
 //!
-//! A slot is an enum of two variants, or a struct around one. The vacant variant has nothing, as in an
-//! `Option`, or only the index of the next vacant slot.
+//! A slot is an enum of two variants, or a struct around one. Its vacant variant has nothing, as in an
+//! `Option`, or the link to the next vacant slot.
 
-use gimli::DW_ATE_unsigned;
+use std::cmp::Ordering;
+
+use heaplens_common::toolchain::slabs::{NAMES_OF_VACANT, slotmap};
 
 use super::Tracer;
 use super::pages::{Window, size_mask};
-use crate::debuginfo::typing::program::{Die, Field, Kind};
+use crate::debuginfo::typing::program::{Die, Field, Kind, Type, Variant};
 
 pub(super) struct Slot {
     tag_at: u64,
-    tag_bytes: u64,
+    tag_mask: u64,
     /// The tag of one variant, and whether that is the occupied one.
     known_tag: (u64, bool),
-    /// The first field of the occupied variant, with its offset in the slot.
+    /// The element in an occupied slot.
     pub value: Field,
+    /// Whether a vacant slot certainly leads to the next.
+    pub has_link: bool,
 }
 
 impl Slot {
     pub fn is_occupied(&self, window: &Window, slot: u64) -> bool {
-        let (tag, is_of_occupied) = self.known_tag;
-        (window.read(slot + self.tag_at, self.tag_bytes) == tag) == is_of_occupied
+        let bytes = self.tag_mask.ilog2() / 8 + 1;
+        let tag = window.read(slot + self.tag_at, bytes.into()) & self.tag_mask;
+        (tag == self.known_tag.0) == self.known_tag.1
     }
 }
 
-/// How much a variant looks like the vacant one.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// What a variant has. The later, the more it looks like the vacant one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Vacancy {
-    HasValue,
-    HasNumber,
-    HasIndex,
-    HasNothing,
+    Value,
+    Index,
+    NamedLink,
+    Nothing,
 }
 
 impl Tracer<'_, '_> {
     pub fn slot_of(&mut self, die: Die) -> Option<Slot> {
         let of = self.type_of(die);
-        let Kind::Enum { tag, variants } = &of.kind else {
-            let mut fields = of.fields.iter().filter(|_| matches!(of.kind, Kind::Struct));
-            return fields.find_map(|field| {
+        match &of.kind {
+            Kind::Enum { tag, variants } => self.enum_slot(&of, (*tag)?, variants),
+            Kind::Struct if of.name.starts_with(slotmap::SLOT) => Some(Slot {
+                tag_at: of.field(slotmap::VERSION)?.offset,
+                tag_mask: 1,
+                known_tag: (1, true),
+                value: Field {
+                    die: *of.arguments.first()?,
+                    ..of.field(slotmap::VALUE)?
+                },
+                has_link: true,
+            }),
+            Kind::Struct => of.fields.iter().find_map(|field| {
                 let mut slot = self.slot_of(field.die)?;
                 slot.tag_at += field.offset;
                 slot.value.offset += field.offset;
                 Some(slot)
-            });
+            }),
+            _ => None,
+        }
+    }
+
+    fn enum_slot(&mut self, of: &Type, tag: Field, variants: &[Variant]) -> Option<Slot> {
+        let [first, second] = variants else {
+            return None;
         };
-        let ([first, second], tag) = (<&[_; 2]>::try_from(&variants[..]).ok()?, (*tag)?);
-        let ranks = [first, second].map(|variant| self.vacancy(variant.fields.die));
-        let (vacant, occupied) = match ranks {
-            [Vacancy::HasValue, Vacancy::HasValue] => return None,
-            [one, other] if one >= other => (first, second),
-            _ => (second, first),
+        let (vacant, occupied) = match self.vacancy(first).cmp(&self.vacancy(second)) {
+            Ordering::Greater => (first, second),
+            Ordering::Less => (second, first),
+            Ordering::Equal => return None,
         };
-        let tag_bytes = self.type_of(tag.die).size.min(8);
-        let known_tag =
-            (vacant.tag.map(|tag| (tag, false))).or(occupied.tag.map(|tag| (tag, true)))?;
-        let mut value = *self.type_of(occupied.fields.die).fields.first()?;
-        value.offset += occupied.fields.offset;
+        let has_link = self.vacancy(vacant) == Vacancy::NamedLink;
+        let tag_mask = size_mask(self.type_of(tag.die).size.clamp(1, 8));
+        let known = |variant: &Variant, is_occupied| Some((variant.tag? & tag_mask, is_occupied));
         Some(Slot {
             tag_at: tag.offset,
-            tag_bytes,
-            known_tag: (known_tag.0 & size_mask(tag_bytes), known_tag.1),
-            value,
+            tag_mask,
+            known_tag: known(vacant, false).or(known(occupied, true))?,
+            value: self.element_in(occupied.fields, of.arguments.first().copied())?,
+            has_link,
         })
     }
 
-    fn vacancy(&mut self, variant: Die) -> Vacancy {
-        let link = match self.type_of(variant).fields[..] {
-            [] => return Vacancy::HasNothing,
-            [field] => self.type_of(field.die),
-            _ => return Vacancy::HasValue,
+    fn vacancy(&mut self, variant: &Variant) -> Vacancy {
+        let is_named = |name: &&str| variant.fields.name.contains(name);
+        match self.type_of(variant.fields.die).fields[..] {
+            [] => Vacancy::Nothing,
+            _ if NAMES_OF_VACANT.iter().any(is_named) => Vacancy::NamedLink,
+            [field] if self.type_of(field.die).name == "usize" => Vacancy::Index,
+            _ => Vacancy::Value,
+        }
+    }
+
+    /// The field that has the slot's type argument, at any depth, or else the largest. A generation
+    /// beside it is no part of the element.
+    fn element_in(&mut self, outer: Field, argument: Option<Die>) -> Option<Field> {
+        let of = self.type_of(outer.die);
+        let argument = argument.or(of.arguments.first().copied());
+        let fields = of.fields.iter().map(|field| Field {
+            offset: outer.offset + field.offset,
+            ..*field
+        });
+        let mut rank = |field: &Field| {
+            let own = self.type_of(field.die);
+            let has_argument =
+                argument.is_some_and(|it| it == field.die || own.arguments.contains(&it));
+            (has_argument, own.size)
         };
-        // The last of a list may be `None`.
-        let link = match (&link.kind, &link.arguments[..]) {
-            (Kind::Enum { .. }, &[inner]) => self.type_of(inner),
-            _ => link,
-        };
-        match link.kind {
-            Kind::Primitive(_) if link.name == "usize" => Vacancy::HasIndex,
-            Kind::Primitive(encoding) if encoding == DW_ATE_unsigned => Vacancy::HasNumber,
-            _ => Vacancy::HasValue,
+        let field = fields.max_by_key(|field| rank(field))?;
+        match argument {
+            Some(die) if die != field.die && rank(&field).0 => {
+                self.element_in(field, argument).or(Some(field))
+            }
+            _ => Some(field),
         }
     }
 }

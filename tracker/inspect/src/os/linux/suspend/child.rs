@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, ptr, slice};
 
-use super::process::{self, ChildProcess};
+use super::process::{self, ChildProcess, Parent};
 use super::signal::BlockedSignals;
 use super::sys::{self, syscall};
 
@@ -24,6 +24,8 @@ const SHARED_BYTES: usize = PAGE_BYTES + SLOTS * SLOT_BYTES;
 const POLL: Duration = Duration::from_millis(20);
 /// A child that has not answered after this many polls is killed.
 const MAX_POLLS: u32 = 500;
+/// The parent first has to release all its threads.
+const SECONDS_FOR_FIRST_ANSWER: u32 = 30;
 
 /// The first word of a channel.
 const SIGNATURE: u64 = u64::from_le_bytes(*b"heaplens");
@@ -115,7 +117,9 @@ impl<T: Copy> List<T> {
 /// The child's side. Dropping it, even in a panic, ends the child.
 pub struct Server<'a> {
     channel: &'a Channel,
-    parent: u32,
+    parent: Parent,
+    /// `None` once the parent has answered.
+    seconds_left: Cell<Option<u32>>,
 }
 
 /// Sends one list. Dropping it sends the last piece.
@@ -168,16 +172,21 @@ impl Server<'_> {
         self.channel.pass(PARENT, slot, value);
         loop {
             if let Some(message) = self.channel.message_for(CHILD) {
+                self.seconds_left.set(None);
                 return message;
             }
             if sys::wait(&self.channel.header().turn, PARENT, Duration::from_secs(1)) {
-                process::exit_if_orphaned(self.parent);
+                self.parent.exit_if_gone();
+                match self.seconds_left.get() {
+                    Some(0) => process::exit(),
+                    left => self.seconds_left.set(left.map(|left| left - 1)),
+                }
             }
         }
     }
 
     fn run(self, shares_files: bool, send_lists: impl FnOnce(&Server<'_>)) -> ! {
-        process::begin(self.parent);
+        self.parent.follow();
         if !shares_files {
             close_all_files();
         }
@@ -222,9 +231,13 @@ fn copy_window(address: usize, forbidden: u64, slot: *mut u8) -> u64 {
             continue;
         }
         // SAFETY: every signal is blocked already, so the call only shows whether the kernel can
-        // read the page. No other thread can unmap it, and it may be the slot itself.
+        // read the page. No other thread can unmap it, and it may be the slot itself. Making an
+        // inaccessible page readable takes no access away, and affects only the child.
         unsafe {
-            if syscall(libc::SYS_rt_sigprocmask, block, from, 0, 8) == 0 {
+            let can_read = || syscall(libc::SYS_rt_sigprocmask, block, from, 0, 8) == 0;
+            let read_only = libc::PROT_READ as usize;
+            let open = || syscall(libc::SYS_mprotect, from, PAGE_BYTES, read_only, 0) == 0;
+            if can_read() || open() && can_read() {
                 ptr::copy(from as *const u8, slot.add(page * PAGE_BYTES), PAGE_BYTES);
                 readable |= 1 << page;
             }
@@ -264,7 +277,7 @@ impl Child {
         _: &BlockedSignals,
         send_lists: impl FnOnce(&Server<'_>),
     ) -> io::Result<Self> {
-        let parent = sys::process_id();
+        let parent = Parent::caller();
         // SAFETY: the child has a copy of the memory, takes no lock and never returns from `run`.
         // `fork` would run handlers that wait for locks which stopped threads hold.
         let clone = |flags| unsafe { syscall(libc::SYS_clone, flags as usize, 0, 0, 0) };
@@ -278,8 +291,12 @@ impl Child {
         match id {
             ..0 => Err(io::Error::from_raw_os_error(-id as i32)),
             0 => {
-                let channel = &channel;
-                Server { channel, parent }.run(shares_files, send_lists)
+                let server = Server {
+                    channel: &channel,
+                    parent,
+                    seconds_left: Cell::new(Some(SECONDS_FOR_FIRST_ANSWER)),
+                };
+                server.run(shares_files, send_lists)
             }
             _ => Ok(Self {
                 process: ChildProcess::new(id as usize),

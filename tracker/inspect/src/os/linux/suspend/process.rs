@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::signal::change_mask;
-use super::sys::syscall;
+use super::signal::{self, change_mask};
+use super::sys::{self, syscall};
 
 /// It stays on the thread that made it, since the child dies with that thread.
 pub(super) struct ChildProcess {
@@ -52,21 +52,41 @@ impl Drop for ChildProcess {
     }
 }
 
-/// A child's first step: it takes no signal of the program's, and dies with its parent.
-pub(super) fn begin(parent: u32) {
-    change_mask(libc::SIG_BLOCK, u64::MAX);
-    let (on_death, kill) = (libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize);
-    // SAFETY: the call takes only integers, and affects only the child.
-    unsafe { syscall(libc::SYS_prctl, on_death, kill, 0, 0) };
-    exit_if_orphaned(parent);
+/// The thread that makes a child.
+#[derive(Clone, Copy)]
+pub(super) struct Parent {
+    pub process: u32,
+    thread: u32,
 }
 
-pub(super) fn exit_if_orphaned(parent: u32) {
-    // SAFETY: the call takes no argument and touches no memory.
-    let actual = unsafe { syscall(libc::SYS_getppid, 0, 0, 0, 0) };
-    // 0 stands for a parent in another namespace.
-    if actual != parent as isize && actual != 0 {
-        exit();
+impl Parent {
+    pub fn caller() -> Self {
+        Self {
+            process: sys::process_id(),
+            thread: sys::thread_id(),
+        }
+    }
+
+    /// A child's first step: it takes no signal of the program's, and dies with its parent.
+    ///
+    /// An `execve` may have ended that already, and have given the main thread's id to another. So the
+    /// child also waits only for some time for the parent's first answer.
+    pub fn follow(self) {
+        change_mask(libc::SIG_BLOCK, u64::MAX);
+        let (on_death, kill) = (libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize);
+        // SAFETY: the call takes only integers, and affects only the child.
+        unsafe { syscall(libc::SYS_prctl, on_death, kill, 0, 0) };
+        self.exit_if_gone();
+    }
+
+    pub fn exit_if_gone(self) {
+        // SAFETY: the call takes no argument and touches no memory.
+        let actual = unsafe { syscall(libc::SYS_getppid, 0, 0, 0, 0) };
+        let is_gone = || signal::kill(self.process, self.thread, 0) == -libc::ESRCH as isize;
+        // 0 stands for a parent in another namespace.
+        if actual != 0 && (actual != self.process as isize || is_gone()) {
+            exit();
+        }
     }
 }
 

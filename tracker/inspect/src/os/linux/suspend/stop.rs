@@ -199,9 +199,12 @@ impl Stopper {
             (thread.id == main) == is_main
                 && matches!(thread.state, StopState::Unexamined | StopState::New)
         };
+        // A signal that is ignored, but is for a traced thread, can interrupt any other that still runs.
+        let is_refused = |thread: &ThreadToStop| matches!(thread.state, StopState::Refused(_));
+        let is_last = is_main && !self.threads.iter().any(is_refused);
         for thread in &mut self.threads {
-            // While a thread is traced, a `SIGCHLD` for it can interrupt any other that still runs.
-            thread.is_to_trace = is_due(thread) && (is_main || tasks::is_childless(thread.id));
+            let gets_no_signal = || !is_main && tasks::is_childless(thread.id);
+            thread.is_to_trace = is_due(thread) && (is_last || gets_no_signal());
         }
         // The kernel's search for a thread that has stopped begins with the one attached last.
         let traced = self

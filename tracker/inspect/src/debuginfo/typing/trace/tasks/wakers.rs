@@ -193,9 +193,7 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
         let words = tracer.pages.memory.words_in_kernel();
         let words = words.ok_or(Note::KernelMayWake)?.into_iter();
         let mut blocks: Vec<_> = words.filter_map(|word| tracer.index.find(word)).collect();
-        let mut add = |word| blocks.extend(tracer.index.find(word));
-        let areas = (tracer.pages.memory.for_each_uncopied_word(&mut add))
-            .and_then(|()| tracer.pages.memory.extra_roots(tracer.heap, tracer.areas));
+        let areas = tracer.pages.memory.extra_roots(tracer.heap, tracer.areas);
         for area in areas.map_err(|error| Note::NotSearched(error.to_string()))? {
             let mut hits = tracer.hits(area, Alignment::Words).0;
             hits.retain(|hit| !tracer.may_be_malloc_link(hit) || tracer.may_be_counted_value(hit));

@@ -10,21 +10,23 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use super::resume::OBSERVED;
+use super::resume::{NO_CALL, OBSERVED};
 use super::syscall;
-use crate::os::linux::suspend::process::{self, ChildProcess};
+use crate::os::linux::suspend::process::{self, ChildProcess, Parent};
 use crate::os::linux::suspend::signal::{Signal, kill};
 use crate::os::linux::suspend::sys;
 
 const STACK_BYTES: usize = 32 << 10;
 const POLL: Duration = Duration::from_millis(20);
-/// A child that has not attached after this many polls is killed.
+/// For so many polls each side waits for the other's next step.
 const MAX_POLLS: u32 = 100;
 
+// The child sets each state but the first and `MAY_ATTACH`.
 const STARTING: u32 = 0;
-const MAY_ATTACH: u32 = 1;
-const ATTACHED: u32 = 2;
-const REFUSED: u32 = 3;
+const STARTED: u32 = 1;
+const MAY_ATTACH: u32 = 2;
+const ATTACHED: u32 = 3;
+const REFUSED: u32 = 4;
 
 /// Yama lets a child trace its parent only once that has named it. The name replaces any that the
 /// program has given, so it is given only after a refusal.
@@ -36,11 +38,11 @@ pub(in super::super) struct Observer {
     child: Option<ChildProcess>,
 }
 
-/// The child may use it from `MAY_ATTACH` until it sets the next state.
+/// The child may use it until it sets one of the last two states.
 struct Request<'a> {
     state: &'a AtomicU32,
     threads: &'a mut dyn Iterator<Item = u32>,
-    parent: u32,
+    parent: Parent,
     signal: Signal,
 }
 
@@ -80,7 +82,7 @@ impl Observer {
         let mut request = Request {
             state: &state,
             threads,
-            parent: sys::process_id(),
+            parent: Parent::caller(),
             signal,
         };
         // SAFETY: `detach` has ended the last child that ran on this stack, and ends this one before the
@@ -90,20 +92,20 @@ impl Observer {
             return STARTING;
         };
         let child = ChildProcess::new(id);
+        let await_step_from = |last: u32| {
+            while !has_left(&state, last) && !child.end() {}
+        };
         if WAS_REFUSED.load(SeqCst) {
             // SAFETY: the call takes only integers.
             unsafe { syscall(libc::SYS_prctl, libc::PR_SET_PTRACER as usize, id, 0, 0) };
         }
-        state.store(MAY_ATTACH, SeqCst);
-        sys::wake_all(&state);
-        let mut polls = 0;
-        while state.load(SeqCst) == MAY_ATTACH {
-            polls += u32::from(sys::wait(&state, MAY_ATTACH, POLL));
-            if state.load(SeqCst) == MAY_ATTACH
-                && (child.has_ended() || polls >= MAX_POLLS && child.end())
-            {
-                break;
-            }
+        await_step_from(STARTING);
+        if state
+            .compare_exchange(STARTED, MAY_ATTACH, SeqCst, SeqCst)
+            .is_ok()
+        {
+            sys::wake_all(&state);
+            await_step_from(MAY_ATTACH);
         }
         self.child = Some(child);
         if state.load(SeqCst) != ATTACHED {
@@ -117,6 +119,15 @@ impl Drop for Observer {
     fn drop(&mut self) {
         self.detach();
     }
+}
+
+/// Waits until the state is another, for some time.
+fn has_left(state: &AtomicU32, last: u32) -> bool {
+    let mut polls = 0;
+    while state.load(SeqCst) == last && polls < MAX_POLLS {
+        polls += u32::from(sys::wait(state, last, POLL));
+    }
+    state.load(SeqCst) != last
 }
 
 /// Runs `observe` in a new process that shares the caller's memory and descriptors. It has no exit
@@ -159,9 +170,11 @@ unsafe extern "C" fn observe(request: *mut Request<'_>) -> ! {
         let threads = &mut *request.threads;
         (request.state, threads, request.parent, request.signal)
     };
-    process::begin(parent);
-    while state.load(SeqCst) == STARTING {
-        sys::wait(state, STARTING, POLL);
+    parent.follow();
+    state.store(STARTED, SeqCst);
+    sys::wake_all(state);
+    if !has_left(state, STARTED) {
+        process::exit();
     }
     let mut results = threads.map(|thread| trace(libc::PTRACE_SEIZE as _, thread, 0));
     // The kernel may log each refusal, so the first thread that still exists stands for all.
@@ -174,7 +187,7 @@ unsafe extern "C" fn observe(request: *mut Request<'_>) -> ! {
     state.store(if is_refused { REFUSED } else { ATTACHED }, SeqCst);
     sys::wake_all(address);
     while let Some((thread, cause)) = next_stop() {
-        pass_on(parent, thread, cause, signal);
+        pass_on(parent.process, thread, cause, signal);
     }
     process::exit()
 }
@@ -199,8 +212,9 @@ fn next_stop() -> Option<(u32, i32)> {
 }
 
 fn pass_on(parent: u32, thread: u32, cause: i32, ours: Signal) {
-    // It is no signal, but job control.
-    if cause >> 8 != 0 {
+    let (signal, is_event) = (cause & 0xff, cause >> 8 != 0);
+    // The process is being stopped. `SIGCONT` gives the other event.
+    if is_event && signal != libc::SIGTRAP {
         trace(libc::PTRACE_DETACH as _, thread, 0);
         return;
     }
@@ -219,18 +233,30 @@ fn pass_on(parent: u32, thread: u32, cause: i32, ours: Signal) {
         }
     };
     transfer(libc::PTRACE_GETREGS as _, &raw mut registers);
-    let has_left_call = registers.orig_rax as i64 >= 0 && registers.rcx == registers.rip;
+    let has_failed = registers.rax == -libc::EINTR as u64 && registers.rcx == registers.rip;
+    // If it has only come back from a handler of the program's, the call is to fail.
+    let is_in_call = registers.orig_rax as i64 >= 0;
     if cause == ours.number() {
-        if has_left_call {
-            registers.r11 = OBSERVED | registers.orig_rax;
+        // A call that has no result yet gets its `EINTR` after this stop.
+        if registers.rcx == registers.rip && (is_in_call || has_failed) {
+            let number = if is_in_call {
+                registers.orig_rax
+            } else {
+                NO_CALL
+            };
+            registers.r11 = OBSERVED | number;
             transfer(libc::PTRACE_SETREGS as _, &raw mut registers);
         }
-        trace(libc::PTRACE_DETACH as _, thread, cause as usize);
+        trace(libc::PTRACE_DETACH as _, thread, signal as usize);
     } else {
         // Even a signal that is ignored interrupts a traced thread. Ours restarts the call then.
-        if has_left_call && registers.rax == -libc::EINTR as u64 {
+        if has_failed && is_in_call {
             kill(parent, thread, ours.number());
         }
-        trace(libc::PTRACE_CONT as _, thread, cause as usize);
+        trace(
+            libc::PTRACE_CONT as _,
+            thread,
+            if is_event { 0 } else { signal as usize },
+        );
     }
 }

@@ -22,6 +22,8 @@ const SYSCALL_BYTES: u64 = 2;
 
 /// With this, the observer puts a call's number in `r11`, where the processor has left the flags.
 pub(super) const OBSERVED: u64 = 1 << 32;
+/// In place of the number, if another signal has made the call fail.
+pub(super) const NO_CALL: u64 = OBSERVED - 1;
 
 pub(in super::super) fn is_observed(context: &ucontext_t) -> bool {
     context.uc_mcontext.gregs[REG_R11 as usize] as u64 & OBSERVED != 0
@@ -30,8 +32,9 @@ pub(in super::super) fn is_observed(context: &ucontext_t) -> bool {
 /// The call that has just failed with `EINTR`. Its number is -1 unless it was observed.
 pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
     let register = |index: i32| context.uc_mcontext.gregs[index as usize] as u64;
-    let has_failed =
-        register(REG_RAX) == -libc::EINTR as u64 && register(REG_RCX) == register(REG_RIP);
+    let has_failed = register(REG_RAX) == -libc::EINTR as u64
+        && register(REG_RCX) == register(REG_RIP)
+        && register(REG_R11) != OBSERVED | NO_CALL;
     has_failed.then(|| Call {
         number: if is_observed(context) {
             (register(REG_R11) ^ OBSERVED) as i64
