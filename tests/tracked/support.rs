@@ -129,3 +129,14 @@ pub fn beside<R>(threads: usize, background: impl Fn(usize) + Sync, main: impl F
         result
     })
 }
+
+/// Containers and emulators refuse it.
+pub fn io_uring() -> Option<std::os::fd::OwnedFd> {
+    use std::os::fd::FromRawFd;
+    let mut parameters = [0u64; 15];
+    // SAFETY: the parameters have 120 bytes, and a descriptor that the call gives is ours.
+    unsafe {
+        let ring = libc::syscall(libc::SYS_io_uring_setup, 1, parameters.as_mut_ptr());
+        (ring >= 0).then(|| FromRawFd::from_raw_fd(ring as i32))
+    }
+}

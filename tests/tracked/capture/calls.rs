@@ -253,16 +253,17 @@ fn can_trace() -> bool {
 /// The kernel drops a signal that is ignored, unless the thread that it is for blocks it or is traced.
 #[test]
 fn a_signal_that_is_ignored_interrupts_no_call() {
-    static IS_OVER: AtomicBool = AtomicBool::new(false);
     isolated(|| {
-        let wait = || {
-            let (_ours, theirs) = UnixStream::pair().unwrap();
-            while !IS_OVER.load(SeqCst) {
-                epoll(&theirs, Duration::from_millis(50)).unwrap();
-            }
+        let start = |()| {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            // No timeout: a call that has one waits in `ppoll` after the first capture.
+            (ours, thread::spawn(move || epoll(&theirs, Duration::MAX)))
         };
-        let waiters = [(); 8].map(|()| thread::spawn(wait));
-        let script = format!("while kill -WINCH {}; do :; done", std::process::id());
+        let waiters = [(); 8].map(start);
+        let script = format!(
+            "while kill -WINCH {0} && kill -CONT {0}; do :; done",
+            std::process::id()
+        );
         let mut sender = std::process::Command::new("sh");
         let mut sender = sender.args(["-c", &script]).spawn().unwrap();
         for _ in 0..repetitions(20, 600) {
@@ -270,10 +271,49 @@ fn a_signal_that_is_ignored_interrupts_no_call() {
         }
         sender.kill().unwrap();
         sender.wait().unwrap();
-        IS_OVER.store(true, SeqCst);
-        for waiter in waiters {
-            waiter.join().unwrap();
+        for (mut socket, waiter) in waiters {
+            let _ = socket.write_all(b"x");
+            assert!(waiter.join().unwrap().unwrap());
         }
+    });
+}
+
+/// Ours then arrives as the program's handler returns, at a call that has rightly failed.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_handler_that_blocks_all_signals_still_ends_a_wait() {
+    use std::os::unix::thread::JoinHandleExt;
+    extern "C" fn nothing(_: i32) {}
+    isolated(|| {
+        if !can_trace() {
+            return;
+        }
+        let (tell, told) = std::sync::mpsc::channel();
+        // SAFETY: zeros are an empty set, and the handler does nothing.
+        let waiter = thread::spawn(move || unsafe {
+            let (mut action, none, mut own): (libc::sigaction, _, _) = mem::zeroed();
+            action.sa_sigaction = nothing as *const () as usize;
+            libc::sigfillset(&mut action.sa_mask);
+            libc::sigaction(libc::SIGUSR1, &action, ptr::null_mut());
+            libc::sigaddset(&mut own, libc::SIGUSR1);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &own, ptr::null_mut());
+            while tell.send(()).is_ok() {
+                libc::sigsuspend(&none);
+            }
+        });
+        let (waiter, told) = (waiter.as_pthread_t(), std::sync::Mutex::new(told));
+        let wake = |_| {
+            told.lock()
+                .unwrap()
+                .recv_timeout(Duration::from_secs(30))
+                .unwrap();
+            thread::sleep(Duration::from_micros(200));
+            // SAFETY: the thread is never joined.
+            unsafe { libc::pthread_kill(waiter as _, libc::SIGUSR1) };
+        };
+        crate::support::beside(1, wake, || {
+            (0..repetitions(60, 1_000)).for_each(|_| drop(capture()))
+        });
     });
 }
 
@@ -349,7 +389,7 @@ fn the_main_thread_still_gets_the_signals_of_the_process() {
     static COUNTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
     extern "C" fn note(_: i32) {
         // SAFETY: neither has a precondition.
-        let is_main = unsafe { libc::gettid() == libc::getpid() };
+        let is_main = unsafe { libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) };
         COUNTS[usize::from(is_main)].fetch_add(1, SeqCst);
     }
     isolated(|| {

@@ -11,7 +11,7 @@ use std::{ptr, thread};
 use heaplens_tests::{dev_or_release, is_emulated, isolated, repetitions};
 
 use super::{capture, is_lost, leak, plant};
-use crate::support::beside;
+use crate::support::{beside, io_uring};
 
 #[test]
 fn busy_threads_lose_nothing() {
@@ -148,6 +148,37 @@ fn mappings_that_a_clone_cannot_read_hold_their_blocks() {
 }
 
 #[test]
+fn a_block_that_a_clone_lacks_holds_others_only_if_it_is_held() {
+    #[repr(align(4096))]
+    struct Page([usize; 512]);
+    static HELD: AtomicUsize = AtomicUsize::new(0);
+    if is_emulated() {
+        return;
+    }
+    isolated(|| {
+        for (size, is_held) in [(7001, true), (7002, false)] {
+            leak(size, |address| {
+                let page = Box::leak(Box::new(Page([address; 512])));
+                let start = (&raw mut *page).cast::<libc::c_void>();
+                page.0[9] = start as usize;
+                // SAFETY: the page is never freed, and the test has no child that needs it.
+                assert_eq!(
+                    unsafe { libc::madvise(start, 4096, libc::MADV_WIPEONFORK) },
+                    0
+                );
+                HELD.fetch_add(if is_held { start as usize } else { 0 }, SeqCst);
+            });
+        }
+        let heap = capture();
+        assert_eq!(
+            [7001, 7002].map(|size| is_lost(&heap, size)),
+            [Some(false), Some(true)]
+        );
+        black_box(HELD.load(SeqCst));
+    });
+}
+
+#[test]
 fn the_result_of_a_c_thread_is_held_until_it_is_joined() {
     extern "C" fn produce(size: *mut libc::c_void) -> *mut libc::c_void {
         vec![0u8; size as usize].leak().as_mut_ptr().cast()
@@ -176,31 +207,14 @@ fn the_result_of_a_c_thread_is_held_until_it_is_joined() {
 }
 
 #[test]
-fn nothing_is_called_lost_while_an_io_uring_has_a_request() {
-    use io_uring::{IoUring, opcode, types};
+fn nothing_is_called_lost_beside_an_io_uring() {
     isolated(|| {
-        // Containers and emulators refuse it.
-        let Ok(mut ring) = IoUring::new(2) else {
-            return;
-        };
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
-        let socket = types::Fd(std::os::fd::AsRawFd::as_raw_fd(&theirs));
-        leak(7001, |address| {
-            let request = opcode::PollAdd::new(socket, libc::POLLIN as u32).build();
-            // SAFETY: the request names no memory.
-            unsafe { ring.submission().push(&request.user_data(address as u64)) }.unwrap();
-        });
-        ring.submit().unwrap();
+        let Some(ring) = io_uring() else { return };
+        leak(7001, |_| ());
         let heap = capture();
         assert_eq!(is_lost(&heap, 7001), None);
-        assert!(
-            heap.to_string().contains("an io_uring has requests"),
-            "{heap}"
-        );
-
-        drop(ours);
-        ring.submit_and_wait(1).unwrap();
-        thread::scope(|scope| scope.spawn(|| ring.completion().count()).join().unwrap());
+        assert!(heap.to_string().contains("is an io_uring"), "{heap}");
+        drop(ring);
         assert_eq!(is_lost(&capture(), 7001), Some(true));
     });
 }

@@ -34,7 +34,7 @@ impl Sleeper {
         // SAFETY: the arguments stay valid for this call while the process lives, so each retry is
         // sound too. `gettid` has no precondition.
         thread::spawn(move || unsafe {
-            tell.send(libc::gettid()).unwrap();
+            tell.send(libc::syscall(libc::SYS_gettid) as i32).unwrap();
             theirs.set(loop {
                 match libc::syscall(number, a, b, c, d, e, f) {
                     // A wait on a futex may end for nothing at any time.

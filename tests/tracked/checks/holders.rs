@@ -11,7 +11,7 @@ use heaplens_tests::isolated;
 use super::*;
 
 #[track_caller]
-fn assert_one_leak(report: &Report, rate: f64, parts: &[&str]) {
+pub fn assert_one_leak(report: &Report, rate: f64, parts: &[&str]) {
     assert_leaks(report, Heap, rate);
     assert_eq!(leaks(report, Heap).len(), 1, "{report}");
     for part in parts {
@@ -219,43 +219,6 @@ fn missed_elements_are_found_in_many_small_lists_and_beside_elements_with_blocks
             }
         }));
         assert_verdict(&report, Verdict::Leak);
-    });
-}
-
-#[test]
-fn a_leak_among_the_vacant_slots_of_a_slab_is_found() {
-    /// Its clean-ups come at random, so its length is that of the largest batch so far.
-    fn sweeping<T>(value: fn(usize) -> T, is_kept: fn(&mut T) -> bool) -> Report {
-        let (mut slab, mut state) = (slab::Slab::new(), 1u64);
-        Check::new().max_iterations(100_000).run(counting(|id| {
-            slab.insert(value(id));
-            state = state.wrapping_mul(6_364_136_223_846_793_005) + 1;
-            if (state >> 33) % 700 == 0 {
-                slab.retain(|_, value| is_kept(value));
-            }
-        }))
-    }
-    isolated(|| {
-        let report = sweeping(|id| id, |id| id.is_multiple_of(500));
-        assert_one_leak(&report, 16.0 / 500.0, &["local `slab`"]);
-        let retried = |(id, tries): &mut (u32, u32)| {
-            *tries += 1;
-            id.is_multiple_of(500)
-        };
-        assert_one_leak(&sweeping(|id| (id as u32, 0), retried), 16.0 / 500.0, &[]);
-        sweeping(|id| id, |id| *id < 700).assert_no_leak();
-    });
-}
-
-#[test]
-fn slots_that_fill_are_a_leak_only_if_they_become_more() {
-    isolated(|| {
-        let mut slab: slab::Slab<u64> = (0..30_000).map(|key| (key, 0)).collect();
-        slab.retain(|_, _| false);
-        assert_verdict(&check(|| _ = slab.insert(7)), Verdict::Leak);
-
-        let mut table = vec![None; 30_000];
-        check(counting(|id| table[id % 30_000] = Some(id))).assert_no_leak();
     });
 }
 

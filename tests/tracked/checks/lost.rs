@@ -254,3 +254,27 @@ fn a_loss_on_the_short_lived_threads_of_c_code_is_a_leak() {
         assert_lost(&check(on_a_thread::<true>));
     });
 }
+
+#[test]
+fn blocks_that_have_no_holder_are_no_cache_even_if_no_loss_can_be_proven() {
+    isolated(|| {
+        let Some(_ring) = crate::support::io_uring() else {
+            return;
+        };
+        let report = short().run(counting(|call| {
+            if call <= 100 {
+                std::mem::forget(block(7_000));
+            }
+        }));
+        assert_verdict(&report, Verdict::Undecided);
+        let text = report.to_string();
+        assert!(
+            text.contains("is an io_uring") && text.contains("checks/lost.rs"),
+            "{text}"
+        );
+
+        let mut cache = Vec::new();
+        let caching = short().run(|| cache.extend((cache.len() < 100).then(|| block(7_000))));
+        assert_verdict(&caching, Verdict::Bounded);
+    });
+}

@@ -7,6 +7,7 @@ mod lost;
 mod neighbours;
 mod options;
 mod reports;
+mod slabs;
 
 use std::hint::black_box;
 

@@ -6,8 +6,13 @@
 /// A chunk starts with two words: the size of the chunk before it, if that is free, and its own
 /// size, whose lowest bit says that the chunk before it is in use.
 pub const CHUNK_HEADER_BYTES: u64 = 16;
-/// From this version on, a free chunk's link is mangled and its second word is a random key.
+pub const FIRST_VERSION_WITH_MANGLED_LINKS: (u32, u32) = (2, 32);
+/// From this version on, the second word of a chunk in a thread's cache is a random key.
 pub const FIRST_VERSION_WITH_KEYS: (u32, u32) = (2, 34);
+/// Before that, a thread's cache is a chunk with a count for each list, of one byte or two, and then
+/// the lists' heads.
+pub const CACHE_LISTS: u64 = 64;
+pub const OLD_CACHE_COUNT_BYTES: [u64; 2] = [CACHE_LISTS, 2 * CACHE_LISTS];
 /// The largest request that a thread's cache serves.
 pub const MAX_CACHED_BYTES: usize = 1032;
 /// For each size of chunk that a thread's cache takes, the largest request that it serves.
@@ -16,6 +21,9 @@ pub fn cached_sizes() -> impl Iterator<Item = usize> {
 }
 /// In an arena that has fast bins, their heads come just before the pointer to the top chunk.
 pub const FAST_BINS: usize = 10;
+pub fn fast_bins_offset(version: (u32, u32)) -> u64 {
+    if version < (2, 27) { 8 } else { 16 }
+}
 pub const MAX_ARENA_BYTES: u64 = 4096;
 /// The first arena, which is a static of the program where glibc is linked statically.
 pub const MAIN_ARENA: &str = "main_arena";

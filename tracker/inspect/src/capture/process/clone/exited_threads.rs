@@ -76,9 +76,13 @@ fn unjoined_results(image: &Image, roots: &RootAreas) -> Option<Vec<u64>> {
     let of_main = after(start + links_at).find(is_static)?;
     let is_head =
         |&head: &u64| image.word(head).and_then(|first| image.word(first + 8)) == Some(head);
-    let heads = [of_main - glibc::LIST_BYTES, of_main]
-        .into_iter()
-        .filter(is_head);
+    // Before glibc 2.33 the heads are apart, and only another thread leads to the second.
+    let other = roots.threads.iter().find(|it| it.os_id != main.os_id);
+    let of_other = other.and_then(|it| after(it.control_block.start + links_at).find(is_static));
+    let second = of_other
+        .filter(|&head| head != of_main)
+        .unwrap_or(of_main - glibc::LIST_BYTES);
+    let heads = [of_main, second].into_iter().filter(is_head);
     let result = |node: u64| {
         let block = node.checked_sub(links_at)?;
         let is_code = |&word: &u64| modules().any(|module| module.has_code_at(word));

@@ -3,6 +3,7 @@
 //! Chunks on the lists of a thread's cache or of a fast bin are free, but are marked as in use.
 
 use std::collections::HashSet;
+use std::iter::successors;
 use std::ops::Range;
 
 use heaplens_analysis::model::heap::Block;
@@ -27,12 +28,12 @@ pub(super) struct Malloc<'a> {
     image: &'a Image,
     /// The words of the C library's statics.
     statics: Vec<u64>,
+    version: (u32, u32),
     pub segments: Vec<Segment>,
 }
 
-/// glibc's module, if it provides `malloc` and marks free chunks as version 2.34 does.
-fn library(areas: &RootAreas) -> Option<&LoadedModule> {
-    let (version, function) = crate::os::linux::suspend::sys::glibc_version()?;
+/// The module that has this function of glibc's, if it provides `malloc`.
+fn library(areas: &RootAreas, function: u64) -> Option<&LoadedModule> {
     let functions = if heaplens_recorder::record::tracks_native() {
         // Our own `malloc` passes every call on to it.
         [function; 2]
@@ -40,10 +41,7 @@ fn library(areas: &RootAreas) -> Option<&LoadedModule> {
         [function, libc::malloc as *const () as u64]
     };
     let mut modules = areas.modules.iter();
-    modules.find(|module| {
-        version >= glibc::FIRST_VERSION_WITH_KEYS
-            && functions.iter().all(|&address| module.has_code_at(address))
-    })
+    modules.find(|module| functions.iter().all(|&address| module.has_code_at(address)))
 }
 
 impl<'a> Malloc<'a> {
@@ -51,7 +49,12 @@ impl<'a> Malloc<'a> {
     pub fn find(image: &'a Image, areas: &RootAreas, mappings: &Ranges) -> Option<Self> {
         let read =
             |data: &Range<u64>| image.words(data.start & !7, (data.end - data.start) as usize / 8);
-        let statics: Vec<_> = library(areas)?.data.iter().flat_map(read).collect();
+        let (version, function) = crate::os::linux::suspend::sys::glibc_version()?;
+        let statics: Vec<_> = library(areas, function)?
+            .data
+            .iter()
+            .flat_map(read)
+            .collect();
         let mut segments = Vec::new();
         let end = image.address_space.program_break;
         let mut below = mappings.iter().rev().skip_while(|range| range.start >= end);
@@ -73,6 +76,7 @@ impl<'a> Malloc<'a> {
         Some(Self {
             image,
             statics,
+            version,
             segments,
         })
     }
@@ -89,7 +93,18 @@ impl<'a> Malloc<'a> {
                 }
             }
         }
-        let statics = self.statics.iter();
+        if self.version < glibc::FIRST_VERSION_WITH_KEYS {
+            free.extend(
+                chunks
+                    .iter()
+                    .filter_map(|chunk| self.listed_by_cache(chunk))
+                    .flatten(),
+            );
+        }
+        let statics = self
+            .statics
+            .iter()
+            .filter(|_| self.version >= glibc::FIRST_VERSION_WITH_KEYS);
         let keys: HashSet<_> = statics.filter(|&&word| word >> 32 != 0).collect();
         let layout = &self.image.address_space.layout;
         // The second word of a cached chunk is a random key, which is one of the statics.
@@ -99,6 +114,37 @@ impl<'a> Malloc<'a> {
         chunks.retain(|chunk| !free.contains(&chunk.start) && !is_cached(chunk.start));
         chunks.append(&mut unclear);
         chunks
+    }
+
+    /// If `chunk` is a thread's cache, the contents of the chunks on its lists. It is one if it has the
+    /// size, and each of its lists starts with a chunk of that list's size.
+    fn listed_by_cache(&self, chunk: &Range<u64>) -> Option<Vec<u64>> {
+        let mut offsets = glibc::OLD_CACHE_COUNT_BYTES.into_iter();
+        let lists_at = offsets
+            .find(|offset| chunk.end - chunk.start == offset + (glibc::CACHE_LISTS + 1) * 8)?;
+        let heads = self
+            .image
+            .words(chunk.start + lists_at, glibc::CACHE_LISTS as usize);
+        let mut listed = Vec::new();
+        for (size, head) in (2 * HEADER..).step_by(HEADER as usize).zip(heads) {
+            let has_size = |&contents: &u64| {
+                self.holds(contents)
+                    && self
+                        .image
+                        .word(contents - 8)
+                        .is_some_and(|it| it & !7 == size)
+            };
+            let width = lists_at / glibc::CACHE_LISTS;
+            let count_at = chunk.start + (size / HEADER - 2) * width;
+            let count = self.image.word(count_at)? & ((1 << (8 * width)) - 1);
+            // A thread may have been stopped between changing a list and its count.
+            if head != 0 && !has_size(&head) || head == 0 && count > 1 {
+                return None;
+            }
+            let list = successors(Some(head), |&contents| self.link(contents));
+            listed.extend(list.take_while(has_size).take(count as usize));
+        }
+        Some(listed)
     }
 
     /// Returns the address of the last chunk, which is free. Where a thread has stopped halfway
@@ -157,7 +203,9 @@ impl<'a> Malloc<'a> {
     /// counts only if it leads to a free chunk of its bin's size.
     fn fast_bins(&self, segment: &Segment, top: Option<u64>) -> Vec<u64> {
         let bins = match segment.arena {
-            Some(arena) => self.image.words(arena + 16, FAST_BINS),
+            Some(arena) => self
+                .image
+                .words(arena + glibc::fast_bins_offset(self.version), FAST_BINS),
             None => {
                 let mut windows = self.statics.windows(FAST_BINS + 1);
                 let found = windows.find(|words| Some(words[FAST_BINS]) == top);
@@ -177,7 +225,8 @@ impl<'a> Malloc<'a> {
 
     /// The link in the first word of a free chunk's contents, if that word could be one.
     fn link(&self, contents: u64) -> Option<u64> {
-        let next = self.image.word(contents)? ^ contents >> 12;
+        let is_mangled = self.version >= glibc::FIRST_VERSION_WITH_MANGLED_LINKS;
+        let next = self.image.word(contents)? ^ if is_mangled { contents >> 12 } else { 0 };
         (next == 0 || self.holds(next)).then_some(next)
     }
 
