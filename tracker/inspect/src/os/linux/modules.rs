@@ -51,6 +51,15 @@ impl Modules {
         modules
     }
 
+    /// Whether the program's own block is missing from those of a thread, though every thread has it.
+    /// Some versions of glibc before 2.25 leave it out of the thread's table.
+    #[cfg(not(heaplens_as_macos))]
+    pub fn lacks_programs_block(&self, blocks: &[(usize, Range<u64>)]) -> bool {
+        let is_program = |module: usize| self.list[module].module.is_executable;
+        self.thread_locals.iter().any(|it| is_program(it.module))
+            && !blocks.iter().any(|&(module, _)| is_program(module))
+    }
+
     /// A thread's blocks, each with the index of its module. One that the thread has not yet used
     /// can have any address.
     pub fn thread_locals(&self, thread_pointer: u64, read: ReadWords) -> Vec<(usize, Range<u64>)> {

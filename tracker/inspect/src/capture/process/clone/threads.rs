@@ -80,6 +80,12 @@ impl ThreadRootFinder<'_> {
         self.exclude_start_argument(&mut thread);
         let stacks = [own_stack, sys::signal_stack()];
         self.add_stacks(&mut thread, registers, stacks.clone());
+        if self.modules.lacks_programs_block(&thread.thread_locals) {
+            let library = sys::c_library();
+            let reason =
+                format!("heaplens cannot find the thread-locals of this C library ({library})");
+            areas.incomplete.push(reason);
+        }
         thread.is_caller = true;
         thread.values_of_later_keys = os::keys::own_values();
         areas.threads.push(thread);
