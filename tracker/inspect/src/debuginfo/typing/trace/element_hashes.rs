@@ -128,9 +128,10 @@ impl Tracer<'_, '_> {
         let first_way = if hashes.has_free_list { OCCUPIED } else { 0 };
         let mut add = |_: &mut Self, window: &Window, at: u64| {
             let is_occupied = matches!(&slot, Some(slot) if slot.is_occupied(window, at));
-            for way in first_way..if is_occupied { WAYS } else { OCCUPIED } {
-                if let Some(range) = &ranges[way] {
-                    hashes.ways[way].push(window.hash(0, at + range.start..at + range.end));
+            let ways = first_way..if is_occupied { WAYS } else { OCCUPIED };
+            for (list, range) in hashes.ways[ways.clone()].iter_mut().zip(&ranges[ways]) {
+                if let Some(range) = range {
+                    list.push(window.hash(0, at + range.start..at + range.end));
                 }
             }
         };
