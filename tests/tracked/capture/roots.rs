@@ -162,10 +162,8 @@ fn a_block_that_a_clone_lacks_holds_others_only_if_it_is_held() {
                 let start = (&raw mut *page).cast::<libc::c_void>();
                 page.0[9] = start as usize;
                 // SAFETY: the page is never freed, and the test has no child that needs it.
-                assert_eq!(
-                    unsafe { libc::madvise(start, 4096, libc::MADV_WIPEONFORK) },
-                    0
-                );
+                let result = unsafe { libc::madvise(start, 4096, libc::MADV_WIPEONFORK) };
+                assert_eq!(result, 0);
                 HELD.fetch_add(if is_held { start as usize } else { 0 }, SeqCst);
             });
         }
