@@ -284,3 +284,34 @@ fn an_address_reused_at_once_by_another_thread_keeps_its_new_record() {
         assert_eq!(live, BTreeMap::from(model));
     });
 }
+
+/// A new key could get the number of one that another library has deleted and still writes to, as
+/// mimalloc does.
+#[test]
+fn a_thread_that_starts_while_the_program_ends_makes_no_key() {
+    static IS_ON: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    fn lowest_free_key() -> libc::pthread_key_t {
+        let mut key = 0;
+        // SAFETY: `key` is writable, and nothing else has seen it.
+        unsafe {
+            libc::pthread_key_create(&mut key, None);
+            libc::pthread_key_delete(key);
+        }
+        key
+    }
+    extern "C" fn check() {
+        if IS_ON.load(std::sync::atomic::Ordering::SeqCst) {
+            let before = lowest_free_key();
+            std::thread::spawn(|| vec![1u8; 99]).join().unwrap();
+            assert_eq!(lowest_free_key(), before);
+        }
+    }
+    /// One with a number runs after all that have none.
+    #[used]
+    #[unsafe(link_section = ".fini_array.00200")]
+    static LAST: extern "C" fn() = check;
+    isolated(|| {
+        std::thread::spawn(|| vec![1u8; 99]).join().unwrap();
+        IS_ON.store(true, std::sync::atomic::Ordering::SeqCst);
+    });
+}

@@ -278,3 +278,28 @@ fn blocks_that_have_no_holder_are_no_cache_even_if_no_loss_can_be_proven() {
         assert_verdict(&caching, Verdict::Bounded);
     });
 }
+
+#[test]
+fn a_busy_worker_that_cannot_be_stopped_still_holds_its_cache() {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    isolated(|| {
+        std::thread::spawn(|| {
+            // SAFETY: zeros are a valid set.
+            unsafe {
+                let mut all = std::mem::zeroed();
+                libc::sigfillset(&mut all);
+                libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+            }
+            let mut cache = Vec::new();
+            loop {
+                cache.extend((cache.len() < CALLS.load(SeqCst).min(100)).then(|| block(700)));
+                black_box(&cache);
+            }
+        });
+        short()
+            .run(|| _ = CALLS.fetch_add(1, SeqCst))
+            .assert_no_leak();
+    });
+}

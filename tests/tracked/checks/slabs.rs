@@ -97,3 +97,32 @@ fn a_table_of_options_leaks_only_if_its_slots_become_more() {
         assert_one_leak(&report, 16.0, &[]);
     });
 }
+
+#[test]
+fn a_variant_that_is_only_named_like_a_vacant_one_is_an_element() {
+    #[derive(Clone, Copy)]
+    #[expect(dead_code)]
+    enum Plan {
+        Free { quota: u64 },
+        Paid(u64),
+    }
+    isolated(|| {
+        let insert = |users: &mut Vec<_>, id| users.push((id, Plan::Free { quota: 5 }));
+        let users = Vec::with_capacity(20_000);
+        let report = sweeping(users, 5, insert, |users| {
+            users.retain(|user| is_missed(user.0))
+        });
+        assert_one_leak(&report, 24.0 / 500.0, &[]);
+
+        let (mut plans, mut recent) = (
+            vec![Plan::Free { quota: 5 }; 30_000],
+            Vec::with_capacity(99),
+        );
+        let upgrading = long().run(counting(|id| {
+            plans[id] = Plan::Paid(id as u64);
+            recent.truncate(id % 99);
+            recent.push(block(8));
+        }));
+        upgrading.assert_no_leak();
+    });
+}

@@ -41,6 +41,7 @@ pub const fn usual_chunk(size: u64) -> u64 {
 
 /// The size and alignment of each heap but the first.
 pub const HEAP_BYTES: u64 = 64 << 20;
+pub const MIN_HEAP_BYTES: u64 = 32 << 10;
 /// A heap starts with its arena, the heap before it, its size and how much of it is accessible.
 /// The arena follows that header, in its first heap.
 pub const HEAP_HEADER_BYTES: [u64; 2] = [32, 48];

@@ -10,4 +10,5 @@ pub mod slotmap {
     pub const SLOT: &str = "slotmap::basic::Slot<";
     pub const VERSION: &str = "version";
     pub const VALUE: &str = "u";
+    pub const LINK_BYTES: u64 = 4;
 }

@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// The key whose destructor reports a thread's exit, plus one. A key is used because registering
 /// a `thread_local!` destructor waits for the loader's lock.
 static EXIT_KEY: AtomicUsize = AtomicUsize::new(0);
+/// No key is made again. It could get the number of one that another library has deleted on its way
+/// out, and still writes to.
+const DELETED: usize = usize::MAX;
 
 /// Calls `callback` when the calling thread exits, after its `thread_local!` destructors.
 pub(crate) fn at_thread_exit(callback: fn()) {
@@ -28,9 +31,9 @@ pub(crate) fn at_thread_exit(callback: fn()) {
             unsafe { libc::pthread_key_delete(key) };
         }
     }
-    if let Some(key) = EXIT_KEY.load(Ordering::Acquire).checked_sub(1) {
+    if let key @ 1..DELETED = EXIT_KEY.load(Ordering::Acquire) {
         // SAFETY: `EXIT_KEY` holds a key from `pthread_key_create`, whose destructor expects a `fn()`.
-        unsafe { libc::pthread_setspecific(key as _, callback as *const c_void) };
+        unsafe { libc::pthread_setspecific((key - 1) as _, callback as *const c_void) };
     }
 }
 
@@ -40,9 +43,9 @@ pub(crate) fn at_thread_exit(callback: fn()) {
 #[unsafe(link_section = ".fini_array")]
 static FORGET_EXIT_KEY: extern "C" fn() = {
     extern "C" fn forget() {
-        if let Some(key) = EXIT_KEY.swap(0, Ordering::AcqRel).checked_sub(1) {
+        if let key @ 1..DELETED = EXIT_KEY.swap(DELETED, Ordering::AcqRel) {
             // SAFETY: the key exists, and the swap makes this its only deletion.
-            unsafe { libc::pthread_key_delete(key as _) };
+            unsafe { libc::pthread_key_delete((key - 1) as _) };
         }
     }
     forget

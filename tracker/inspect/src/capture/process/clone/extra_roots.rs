@@ -5,7 +5,6 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::heaps::NATIVE;
@@ -67,8 +66,8 @@ pub(super) fn areas(
             mappings = without_statics(stacks, roots);
         }
     }
-    // The stacks of threads that were not stopped would be among the mappings.
-    if !roots.incomplete.is_empty() {
+    // The stacks of the threads that run would be among the mappings.
+    if !space.was_paused {
         return Ok(areas);
     }
     let top = sys::first_stack_top();
@@ -83,11 +82,7 @@ pub(super) fn areas(
     for range in without(mappings, holes) {
         blocks_from(range.start).add_gaps(range, &mut gaps);
     }
-    let clone = format!("/proc/{}", image.clone_id());
-    let copied = space.uncopied.parts.iter().map(|(range, _)| range.clone());
-    let in_clone = within(without(gaps.clone(), copied.collect()), MAX_MAPPED_BYTES)?;
-    let mut touched = without(gaps, in_clone.clone());
-    touched.extend(touched_pages(clone.as_ref(), in_clone));
+    let mut touched = touched_pages(image, within(gaps, MAX_MAPPED_BYTES)?);
     // The clone's page table is empty for shared mappings, so `pagemap` cannot tell. Reading a page
     // that was never touched would allocate it.
     for range in within(shared, MAX_MAPPED_BYTES)? {
@@ -135,11 +130,11 @@ fn without_statics<'a>(
     without(ranges.collect(), pages.collect())
 }
 
-/// Leaves out what was never written, where the kernel tells. `process` is a folder of `/proc`.
-pub(super) fn touched_pages(process: &Path, ranges: Ranges) -> Ranges {
+/// Leaves out what was never written, where the kernel tells.
+pub(super) fn touched_pages(image: &Image, ranges: Ranges) -> Ranges {
     const PRESENT_OR_SWAPPED: u64 = 3 << 62;
     const PAGES_PER_READ: u64 = 8192;
-    let file = File::open(process.join("pagemap")).ok();
+    let file = File::open(format!("/proc/{}/pagemap", image.clone_id())).ok();
     let Some(file) = file.filter(|_| !tasks::is_emulated()) else {
         return ranges;
     };
@@ -161,5 +156,7 @@ pub(super) fn touched_pages(process: &Path, ranges: Ranges) -> Ranges {
             }
         }
     }
-    without(ranges, untouched)
+    let copied = image.address_space.uncopied.parts.iter();
+    let copied = copied.map(|(range, _)| range.clone()).collect();
+    without(ranges, without(untouched, copied))
 }

@@ -20,6 +20,8 @@ pub(super) struct AddressSpace {
     /// The whole of each thread's stack and signal stack.
     pub stacks: Ranges,
     pub uncopied: Uncopied,
+    /// The other threads were stopped, as far as they could be.
+    pub was_paused: bool,
 }
 
 pub(super) struct WritableMapping {

@@ -9,9 +9,10 @@ use std::ops::Range;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::image::{LoadedModule, RootAreas};
 use heaplens_common::toolchain::glibc::{
-    self, CHUNK_HEADER_BYTES as HEADER, FAST_BINS, HEAP_BYTES,
+    self, CHUNK_HEADER_BYTES as HEADER, FAST_BINS, HEAP_BYTES, MIN_HEAP_BYTES,
 };
 
+use super::extra_roots::touched_pages;
 use super::image::Image;
 use super::ranges::{BlockCursor, Ranges};
 
@@ -68,11 +69,19 @@ impl<'a> Malloc<'a> {
                 arena: None,
             });
         }
-        for mapping in mappings {
-            let starts = mapping.start.next_multiple_of(HEAP_BYTES)..mapping.end;
-            let starts = starts.step_by(HEAP_BYTES as usize);
-            segments.extend(starts.filter_map(|start| segment_at(image, start)));
-        }
+        let starts = |mapping: &Range<u64>| {
+            (mapping.start.next_multiple_of(HEAP_BYTES)..mapping.end).step_by(HEAP_BYTES as usize)
+        };
+        // Reading the untouched start of a mapping would make it seem touched.
+        let heads = mappings
+            .iter()
+            .flat_map(starts)
+            .map(|start| start..start + MIN_HEAP_BYTES);
+        let touched = touched_pages(image, heads.collect()).into_iter();
+        let starts = touched
+            .map(|part| part.start)
+            .filter(|start| start % HEAP_BYTES == 0);
+        segments.extend(starts.filter_map(|start| segment_at(image, start)));
         Some(Self {
             image,
             statics,

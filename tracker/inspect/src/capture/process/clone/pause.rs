@@ -42,6 +42,7 @@ pub(super) struct Paused {
     pub incomplete: Vec<String>,
     pub length: Duration,
     uncopied: Uncopied,
+    was_paused: bool,
 }
 
 pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
@@ -56,8 +57,8 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
             _ => Err(StopError::NotWanted),
         };
         // It takes time, and only a proof of loss needs it.
-        let can_prove_loss = is_alone || stopper.is_ok();
-        let mut uncopied = can_prove_loss.then(Uncopied::find).unwrap_or_default();
+        let was_paused = is_alone || stopper.is_ok();
+        let mut uncopied = was_paused.then(Uncopied::find).unwrap_or_default();
         let channel = Channel::new().map_err(refused)?;
         let needed = Lengths::without_blocks(&freeze()?);
         copy.reserve(&needed)?;
@@ -111,6 +112,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
             incomplete,
             length,
             uncopied,
+            was_paused,
         });
     }
 }
@@ -177,6 +179,7 @@ impl Paused {
         space.layout = Layout::parse(&maps, &self.uncopied)
             .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
         space.uncopied = std::mem::take(&mut self.uncopied);
+        space.was_paused = self.was_paused;
         Ok((space, unlisted))
     }
 }

@@ -103,7 +103,8 @@ impl ThreadRootFinder<'_> {
                 handle,
                 stack_pointer,
             } => {
-                // Without a stack pointer the stack is left out: its stale part could hide a leak.
+                // Without a stack pointer the stale part of a stack could hide a leak. So it is left
+                // out, unless no later capture could stop the thread either.
                 let (mut thread, own_stack) = self.thread(id, handle);
                 self.exclude_start_argument(&mut thread);
                 let stack_pointer = stack_pointer.map(|pointer| {
@@ -112,6 +113,8 @@ impl ThreadRootFinder<'_> {
                 });
                 if let Some(pointer) = stack_pointer.filter(|pointer| own_stack.contains(pointer)) {
                     thread.stacks.push(pointer..own_stack.end);
+                } else if self.image.address_space.was_paused {
+                    thread.stacks.push(self.mapped_part(&own_stack));
                 }
                 areas.threads.push(thread);
                 [own_stack, 0..0]
@@ -225,14 +228,7 @@ impl ThreadRootFinder<'_> {
         let from_pointer =
             |stack: Range<u64>| pointer.saturating_sub(RED_ZONE).max(stack.start) & !7..stack.end;
         // For a thread on another stack: it is unknown how much of its own is in use.
-        let whole = || {
-            let mapped = self.around(own_stack.end - 1);
-            let start = mapped.map_or(own_stack.end, |range| range.start.max(own_stack.start));
-            // A guard need not be a mapping of its own.
-            let mut pages = (start..own_stack.end).step_by(PAGE_BYTES);
-            let readable = pages.find(|&page| self.image.word(page).is_some());
-            readable.unwrap_or(start)..own_stack.end
-        };
+        let whole = || self.mapped_part(&own_stack);
         thread.stacks = if signal_stack.contains(&pointer) {
             vec![from_pointer(signal_stack), whole()]
         } else if own_stack.contains(&pointer) {
@@ -243,6 +239,15 @@ impl ThreadRootFinder<'_> {
         thread.instruction_pointer = registers.instruction_pointer;
         thread.registers = registers.general;
         thread.other_registers = registers.vector;
+    }
+
+    fn mapped_part(&self, stack: &Range<u64>) -> Range<u64> {
+        let mapped = self.around(stack.end - 1);
+        let start = mapped.map_or(stack.end, |range| range.start.max(stack.start));
+        // A guard need not be a mapping of its own.
+        let mut pages = (start..stack.end).step_by(PAGE_BYTES);
+        let readable = pages.find(|&page| self.image.word(page).is_some());
+        readable.unwrap_or(start)..stack.end
     }
 
     /// If `pointer` is in a stack of heaplens's, the registers with which the thread left its own.

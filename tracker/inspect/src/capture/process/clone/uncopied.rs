@@ -9,7 +9,6 @@ use std::path::Path;
 use heaplens_analysis::model::image::SearchError;
 use rangemap::RangeSet;
 
-use super::extra_roots::touched_pages;
 use super::layout::{is_anonymous, is_device};
 use super::ranges::within;
 use crate::os::linux::procfs::maps::{self, Mapping};
@@ -20,7 +19,7 @@ const MAX_BYTES: u64 = 64 << 20;
 #[derive(Default)]
 pub(super) struct Uncopied {
     pub mappings: Vec<Mapping>,
-    /// The touched parts of those, each with its bytes. Ascending.
+    /// Each of those with its bytes, unless they are too large. Ascending.
     pub parts: Vec<(Range<u64>, Vec<u8>)>,
     /// The inaccessible mappings that have no pages: guards and reserved address space. `None` if unknown.
     pub reserved: Option<RangeSet<u64>>,
@@ -50,9 +49,9 @@ impl Uncopied {
         let mut error = swapped.map(|it| SearchError::Unreadable {
             address: it.range.start,
         });
-        mappings.retain(|it| it.is_kept_from_child);
-        let touched = touched_pages(folder, mappings.iter().map(|it| it.range.clone()).collect());
-        let touched = within(touched, MAX_BYTES).map_err(|cause| error = Some(cause));
+        mappings.retain(|it| it.is_kept_from_child && !is_reserved(&it));
+        let ranges = mappings.iter().map(|it| it.range.clone()).collect();
+        let ranges = within(ranges, MAX_BYTES).map_err(|cause| error = Some(cause));
         let with_room =
             |range: Range<u64>| (range.clone(), vec![0; (range.end - range.start) as usize]);
         Self {
@@ -60,7 +59,7 @@ impl Uncopied {
                 .first()
                 .and_then(|_| File::open(folder.join("mem")).ok()),
             mappings,
-            parts: touched.into_iter().flatten().map(with_room).collect(),
+            parts: ranges.into_iter().flatten().map(with_room).collect(),
             reserved,
             error,
         }

@@ -10,7 +10,7 @@ use super::Tracer;
 use super::block_types::Extent;
 use super::contents::Contents;
 use super::pages::Window;
-use super::slabs::Slot;
+use super::slabs::{LinkTest, Slot};
 use super::walk::CHUNK;
 use crate::debuginfo::typing::program::{Die, Kind};
 use crate::debuginfo::typing::site_type::Shape;
@@ -90,7 +90,7 @@ impl Tracer<'_, '_> {
         let mut counts = HashMap::<StackId, u64>::new();
         for (slot, elements) in &all {
             let count = elements.len * elements.stride / elements.unit().max(1);
-            let share = if slot.as_ref().is_some_and(|slot| slot.has_link) {
+            let share = if slot.as_ref().is_some_and(|slot| !slot.integers.is_empty()) {
                 SLOTS_PER_ELEMENT
             } else {
                 1
@@ -121,13 +121,18 @@ impl Tracer<'_, '_> {
                 Some(slot.value.offset + field.start..slot.value.offset + field.end)
             }),
         ];
-        let mut hashes = ElementHashes {
-            has_free_list: slot.as_ref().is_some_and(|slot| slot.has_link),
-            ..ElementHashes::default()
-        };
-        let first_way = if hashes.has_free_list { OCCUPIED } else { 0 };
+        let places = slot.iter().flat_map(|slot| &slot.integers);
+        let mut links: Vec<_> = places
+            .map(|&place| LinkTest::new(place, elements.len))
+            .collect();
+        let mut hashes = ElementHashes::default();
+        let is_too_long = !links.is_empty() && elements.len > MAX_ELEMENTS;
+        let first_way = if is_too_long { OCCUPIED } else { 0 };
         let mut add = |_: &mut Self, window: &Window, at: u64| {
             let is_occupied = matches!(&slot, Some(slot) if slot.is_occupied(window, at));
+            if !is_occupied {
+                links.iter_mut().for_each(|link| link.add(window, at));
+            }
             let ways = first_way..if is_occupied { WAYS } else { OCCUPIED };
             for (list, range) in hashes.ways[ways.clone()].iter_mut().zip(&ranges[ways]) {
                 if let Some(range) = range {
@@ -148,6 +153,7 @@ impl Tracer<'_, '_> {
                 (0..bytes / unit).for_each(|index| add(self, &window, start + index * unit));
             }
         }
+        hashes.has_free_list = links.iter().any(LinkTest::has_passed);
         hashes
     }
 

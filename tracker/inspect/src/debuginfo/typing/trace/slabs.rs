@@ -18,8 +18,39 @@ pub(super) struct Slot {
     known_tag: (u64, bool),
     /// The element in an occupied slot.
     pub value: Field,
-    /// Whether a vacant slot certainly leads to the next.
-    pub has_link: bool,
+    /// The offset and size of each integer of a vacant slot. One may be the link to the next.
+    pub integers: Vec<(u64, u64)>,
+}
+
+/// Tests whether one integer of a vector's vacant slots links them: each names another slot, and none
+/// the same, but for the end of the list.
+pub(super) struct LinkTest {
+    place: (u64, u64),
+    is_named: Vec<bool>,
+    exceptions: u32,
+}
+
+impl LinkTest {
+    pub fn new(place: (u64, u64), len: u64) -> Self {
+        Self {
+            place,
+            // Some count from 1, and some end the list with the length.
+            is_named: vec![false; len as usize + 1],
+            exceptions: 0,
+        }
+    }
+
+    pub fn add(&mut self, window: &Window, slot: u64) {
+        let link = window.read(slot + self.place.0, self.place.1);
+        match self.is_named.get_mut(link as usize) {
+            Some(is_named @ false) => *is_named = true,
+            _ => self.exceptions += 1,
+        }
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.exceptions <= 1
+    }
 }
 
 impl Slot {
@@ -35,7 +66,7 @@ impl Slot {
 enum Vacancy {
     Value,
     Index,
-    NamedLink,
+    Named,
     Nothing,
 }
 
@@ -52,12 +83,15 @@ impl Tracer<'_, '_> {
                     die: *of.arguments.first()?,
                     ..of.field(slotmap::VALUE)?
                 },
-                has_link: true,
+                integers: vec![(of.field(slotmap::VALUE)?.offset, slotmap::LINK_BYTES)],
             }),
             Kind::Struct => of.fields.iter().find_map(|field| {
                 let mut slot = self.slot_of(field.die)?;
                 slot.tag_at += field.offset;
                 slot.value.offset += field.offset;
+                slot.integers
+                    .iter_mut()
+                    .for_each(|(at, _)| *at += field.offset);
                 Some(slot)
             }),
             _ => None,
@@ -73,7 +107,6 @@ impl Tracer<'_, '_> {
             Ordering::Less => (second, first),
             Ordering::Equal => return None,
         };
-        let has_link = self.vacancy(vacant) == Vacancy::NamedLink;
         let tag_mask = size_mask(self.type_of(tag.die).size.clamp(1, 8));
         let known = |variant: &Variant, is_occupied| Some((variant.tag? & tag_mask, is_occupied));
         Some(Slot {
@@ -81,15 +114,34 @@ impl Tracer<'_, '_> {
             tag_mask,
             known_tag: known(vacant, false).or(known(occupied, true))?,
             value: self.element_in(occupied.fields, of.arguments.first().copied())?,
-            has_link,
+            integers: self.integers_in(vacant.fields),
         })
+    }
+
+    fn integers_in(&mut self, outer: Field) -> Vec<(u64, u64)> {
+        let of = self.type_of(outer.die);
+        let fields = match &of.kind {
+            Kind::Primitive(_) if (2..=8).contains(&of.size) => {
+                return vec![(outer.offset, of.size)];
+            }
+            Kind::Enum { variants, .. } => variants.iter().map(|variant| variant.fields).collect(),
+            Kind::Struct => of.fields.clone(),
+            _ => Vec::new(),
+        };
+        let within = |field: Field| Field {
+            offset: outer.offset + field.offset,
+            ..field
+        };
+        (fields.into_iter())
+            .flat_map(|field| self.integers_in(within(field)))
+            .collect()
     }
 
     fn vacancy(&mut self, variant: &Variant) -> Vacancy {
         let is_named = |name: &&str| variant.fields.name.contains(name);
         match self.type_of(variant.fields.die).fields[..] {
             [] => Vacancy::Nothing,
-            _ if NAMES_OF_VACANT.iter().any(is_named) => Vacancy::NamedLink,
+            _ if NAMES_OF_VACANT.iter().any(is_named) => Vacancy::Named,
             [field] if self.type_of(field.die).name == "usize" => Vacancy::Index,
             _ => Vacancy::Value,
         }
