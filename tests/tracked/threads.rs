@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::c_void;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, mpsc};
 use std::{ptr, thread};
 
@@ -289,7 +289,7 @@ fn an_address_reused_at_once_by_another_thread_keeps_its_new_record() {
 /// mimalloc does.
 #[test]
 fn a_thread_that_starts_while_the_program_ends_makes_no_key() {
-    static IS_ON: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    static IS_ON: AtomicBool = AtomicBool::new(false);
     fn lowest_free_key() -> libc::pthread_key_t {
         let mut key = 0;
         // SAFETY: `key` is writable, and nothing else has seen it.
@@ -300,9 +300,9 @@ fn a_thread_that_starts_while_the_program_ends_makes_no_key() {
         key
     }
     extern "C" fn check() {
-        if IS_ON.load(std::sync::atomic::Ordering::SeqCst) {
+        if IS_ON.load(Ordering::SeqCst) {
             let before = lowest_free_key();
-            std::thread::spawn(|| vec![1u8; 99]).join().unwrap();
+            thread::spawn(|| vec![1u8; 99]).join().unwrap();
             assert_eq!(lowest_free_key(), before);
         }
     }
@@ -311,7 +311,7 @@ fn a_thread_that_starts_while_the_program_ends_makes_no_key() {
     #[unsafe(link_section = ".fini_array.00200")]
     static LAST: extern "C" fn() = check;
     isolated(|| {
-        std::thread::spawn(|| vec![1u8; 99]).join().unwrap();
-        IS_ON.store(true, std::sync::atomic::Ordering::SeqCst);
+        thread::spawn(|| vec![1u8; 99]).join().unwrap();
+        IS_ON.store(true, Ordering::SeqCst);
     });
 }
