@@ -6,7 +6,7 @@ use std::ops::Range;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas, SearchError};
 
-use super::layout::AddressSpace;
+use super::layout::{AddressSpace, Layout};
 use super::ranges::Ranges;
 use super::{extra_roots, kernel_words};
 use crate::capture::process::lock::CaptureLock;
@@ -53,15 +53,18 @@ impl Image {
 }
 
 impl Windows {
-    /// What is readable from `address` on, within its window. Nothing in `devices` is ever read.
-    fn bytes_at(&mut self, address: u64, devices: &Ranges) -> &[u8] {
+    /// What is readable from `address` on, within its window. No device is ever read.
+    fn bytes_at(&mut self, address: u64, layout: &Layout) -> &[u8] {
         let offset = address as usize % SLOT_BYTES;
         let (start, window) = (address - offset as u64, address as usize / SLOT_BYTES);
         // Mixes in high bits, the only ones in which different threads' heaps and stacks differ.
         let slot = (window + (window >> 5) + (window >> 9) * 5) % SLOTS;
         let readable = match self.shown[slot] {
             Some((shown, readable)) if shown == start => readable,
-            _ => self.child.fetch(slot, start, pages_in(devices, start)),
+            _ => {
+                let pages = [&layout.devices, &layout.inaccessible].map(|it| pages_in(it, start));
+                self.child.fetch(slot, start, pages)
+            }
         };
         self.shown[slot] = Some((start, readable));
         let page = offset / PAGE_BYTES;
@@ -84,7 +87,7 @@ impl Memory for Image {
         while done < buffer.len() {
             let (space, address) = (&self.address_space, address.saturating_add(done as u64));
             let bytes = space.uncopied.bytes_at(address).unwrap_or_else(|distance| {
-                let bytes = windows.bytes_at(address, &space.layout.devices);
+                let bytes = windows.bytes_at(address, &space.layout);
                 &bytes[..distance.min(bytes.len() as u64) as usize]
             });
             let count = bytes.len().min(buffer.len() - done);

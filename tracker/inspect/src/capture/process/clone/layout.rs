@@ -43,6 +43,8 @@ pub(super) struct Layout {
     pub read_only: Vec<Range<u64>>,
     /// Shared ones that no file on a disk backs.
     pub shared: Vec<Range<u64>>,
+    /// Those that have pages, unlike a guard.
+    pub inaccessible: Vec<Range<u64>>,
     /// Reading a device's memory can change the device.
     pub devices: Vec<Range<u64>>,
 }
@@ -87,6 +89,9 @@ impl Layout {
             }
             let is_inaccessible = access.starts_with(b"---")
                 && (uncopied.reserved.as_ref()).is_some_and(|it| it.gaps(&range).next().is_some());
+            layout
+                .inaccessible
+                .extend(is_inaccessible.then(|| range.clone()));
             match access {
                 b"r--p" if is_anonymous(mapping) => layout.read_only.push(range.clone()),
                 [_, _, b'-', b's'] if is_anonymous(mapping) => layout.shared.push(range.clone()),

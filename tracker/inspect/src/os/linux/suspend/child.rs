@@ -43,6 +43,8 @@ struct Header {
     value: AtomicU64,
     /// A bit for each page of a window that must not be touched.
     forbidden: AtomicU64,
+    /// A bit for each that the program has made inaccessible.
+    inaccessible: AtomicU64,
 }
 
 /// The mapping that parent and child share.
@@ -194,7 +196,12 @@ impl Server<'_> {
         let mut request = self.exchange(NO_MORE_LISTS, 0);
         loop {
             let (slot, address) = request;
-            let forbidden = self.channel.header().forbidden.load(Ordering::Relaxed);
+            let header = self.channel.header();
+            open_pages(
+                address as usize,
+                header.inaccessible.load(Ordering::Relaxed),
+            );
+            let forbidden = header.forbidden.load(Ordering::Relaxed);
             let to = self.channel.slot(slot as usize);
             let readable = copy_window(address as usize, forbidden, to);
             request = self.exchange(slot, readable);
@@ -222,6 +229,15 @@ fn close_all_files() {
     }
 }
 
+/// `pages` has a bit for each inaccessible page of the window at `address`.
+fn open_pages(address: usize, pages: u64) {
+    for page in (0..SLOT_BYTES / PAGE_BYTES).filter(|page| pages >> page & 1 != 0) {
+        let (start, read_only) = (address + page * PAGE_BYTES, libc::PROT_READ as usize);
+        // SAFETY: the page had no access that this could take away, and only the child is affected.
+        unsafe { syscall(libc::SYS_mprotect, start, PAGE_BYTES, read_only, 0) };
+    }
+}
+
 /// Returns a bit for each page that was readable.
 fn copy_window(address: usize, forbidden: u64, slot: *mut u8) -> u64 {
     let mut readable = 0;
@@ -231,13 +247,9 @@ fn copy_window(address: usize, forbidden: u64, slot: *mut u8) -> u64 {
             continue;
         }
         // SAFETY: every signal is blocked already, so the call only shows whether the kernel can
-        // read the page. No other thread can unmap it, and it may be the slot itself. Making an
-        // inaccessible page readable takes no access away, and affects only the child.
+        // read the page. No other thread can unmap it, and it may be the slot itself.
         unsafe {
-            let can_read = || syscall(libc::SYS_rt_sigprocmask, block, from, 0, 8) == 0;
-            let read_only = libc::PROT_READ as usize;
-            let open = || syscall(libc::SYS_mprotect, from, PAGE_BYTES, read_only, 0) == 0;
-            if can_read() || open() && can_read() {
+            if syscall(libc::SYS_rt_sigprocmask, block, from, 0, 8) == 0 {
                 ptr::copy(from as *const u8, slot.add(page * PAGE_BYTES), PAGE_BYTES);
                 readable |= 1 << page;
             }
@@ -330,9 +342,10 @@ impl Child {
     }
 
     /// Fills a slot from a page-aligned address, and returns a bit for each readable page.
-    /// `forbidden` has one for each page to leave out.
-    pub fn fetch(&mut self, slot: usize, address: u64, forbidden: u64) -> u64 {
+    /// `forbidden` has one for each page to leave out, and `inaccessible` for each to read all the same.
+    pub fn fetch(&mut self, slot: usize, address: u64, [forbidden, inaccessible]: [u64; 2]) -> u64 {
         let header = self.channel.header();
+        header.inaccessible.store(inaccessible, Ordering::Relaxed);
         header.forbidden.store(forbidden, Ordering::Relaxed);
         self.channel.pass(CHILD, slot as u32, address);
         self.await_turn().map_or(0, |(_, readable)| readable)
