@@ -230,6 +230,8 @@ fn raw_calls_in_quick_succession_never_fail() {
         if !can_trace() {
             return;
         }
+        // As in a container, a filter that refuses other calls changes nothing.
+        super::host::filter(libc::SYS_reboot, u32::MAX, libc::SECCOMP_RET_ERRNO | 1);
         let start = |number: u64| thread::spawn(move || alternate(number * 40));
         let threads: Vec<_> = (1..=16).map(start).collect();
         for _ in 0..repetitions(60, 600) {
@@ -245,7 +247,7 @@ fn raw_calls_in_quick_succession_never_fail() {
 #[cfg(target_arch = "x86_64")]
 fn can_trace() -> bool {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    read("/proc/self/status").contains("Seccomp:\t0")
+    read("/proc/self/status").contains("TracerPid:\t0")
         && read("/proc/sys/kernel/yama/ptrace_scope").trim() < "2"
         && !heaplens_tests::is_emulated()
 }

@@ -84,6 +84,11 @@ fn captures_work_under_strace() {
 
 /// Makes `clone` fail on the calling thread, if it has any of these flags.
 fn refuse_clone(flags: u32) {
+    filter(libc::SYS_clone, flags, libc::SECCOMP_RET_ERRNO | 1);
+}
+
+/// Answers a call of this thread's with `action`, if its first argument has any of these bits.
+pub fn filter(call: i64, bits: u32, action: u32) {
     let step = |code: u32, jt, jf, k| libc::sock_filter {
         code: code as u16,
         jt,
@@ -93,10 +98,10 @@ fn refuse_clone(flags: u32) {
     let (load, jump) = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, libc::BPF_JMP);
     let mut steps = [
         step(load, 0, 0, 0),
-        step(jump | libc::BPF_JEQ, 0, 3, libc::SYS_clone as u32),
+        step(jump | libc::BPF_JEQ, 0, 3, call as u32),
         step(load, 0, 0, 16),
-        step(jump | libc::BPF_JSET, 0, 1, flags),
-        step(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ERRNO | 1),
+        step(jump | libc::BPF_JSET, 0, 1, bits),
+        step(libc::BPF_RET, 0, 0, action),
         step(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ALLOW),
     ];
     let filter = libc::sock_fprog {
@@ -123,6 +128,18 @@ fn a_refused_clone_is_replaced_by_a_fork_or_explained() {
         refuse_clone(u32::MAX);
         let error = Capture::new().references(true).take().unwrap_err();
         assert!(error.to_string().contains("refused to clone"), "{error}");
+    });
+}
+
+#[test]
+fn a_filter_that_kills_for_ptrace_harms_nothing() {
+    isolated(|| {
+        leak(7001, |_| ());
+        filter(libc::SYS_ptrace, u32::MAX, libc::SECCOMP_RET_KILL_PROCESS);
+        for _ in 0..2 {
+            assert_eq!(is_lost(&capture(), 7001), Some(true));
+        }
+        assert!(children().is_empty());
     });
 }
 

@@ -9,12 +9,17 @@ use super::sys::{self, syscall};
 pub(super) struct ChildProcess {
     id: usize,
     is_reaped: Cell<bool>,
+    /// As `wait` gives it, or -1.
+    status: Cell<i32>,
 }
 
 impl ChildProcess {
     pub fn new(id: usize) -> Self {
-        let is_reaped = Cell::new(false);
-        Self { id, is_reaped }
+        Self {
+            id,
+            is_reaped: Cell::new(false),
+            status: Cell::new(-1),
+        }
     }
 
     pub fn id(&self) -> usize {
@@ -36,8 +41,9 @@ impl ChildProcess {
     fn reap(&self, options: i32) -> bool {
         let options = (options | libc::__WALL) as usize;
         while !self.is_reaped.get() {
-            // SAFETY: the pointers for the status and the usage are null, so nothing is written.
-            match unsafe { syscall(libc::SYS_wait4, self.id, 0, options, 0) } {
+            let status = self.status.as_ptr() as usize;
+            // SAFETY: the call writes only the status, which is an `int`.
+            match unsafe { syscall(libc::SYS_wait4, self.id, status, options, 0) } {
                 0 => return false,
                 result => self.is_reaped.set(result != -libc::EINTR as isize),
             }
@@ -90,9 +96,50 @@ impl Parent {
     }
 }
 
+/// Whether `work` gives true in a clone of the process, within a few seconds. The clone leaves no core.
+///
+/// # Safety
+/// `work` must take no lock and must not allocate, since the clone has no other thread to release one.
+#[cfg(target_arch = "x86_64")]
+pub(super) unsafe fn succeeds_in_clone(work: impl FnOnce() -> bool) -> bool {
+    const POLL_MICROS: u32 = 200;
+    const MAX_POLLS: u32 = 15_000;
+    let (parent, _signals) = (Parent::caller(), signal::BlockedSignals::new());
+    // SAFETY: the child has a copy of the memory, runs only `work`, and never returns.
+    let id = unsafe { syscall(libc::SYS_clone, libc::CLONE_FILES as usize, 0, 0, 0) };
+    if id == 0 {
+        parent.follow();
+        // A limit of 0 does not stop a core that goes to a pipe, but 1 does.
+        let (resource, limits) = (libc::RLIMIT_CORE as usize, [1u64; 2]);
+        // SAFETY: an `rlimit` is two words, and the limit is the child's own.
+        unsafe {
+            syscall(
+                libc::SYS_prlimit64,
+                0,
+                resource,
+                &raw const limits as usize,
+                0,
+            )
+        };
+        exit_with(usize::from(!work()));
+    }
+    usize::try_from(id)
+        .map(ChildProcess::new)
+        .is_ok_and(|child| {
+            for _ in (0..MAX_POLLS).take_while(|_| !child.has_ended()) {
+                crate::os::sleep_micros(POLL_MICROS);
+            }
+            child.status.get() == 0
+        })
+}
+
 pub(super) fn exit() -> ! {
+    exit_with(0)
+}
+
+fn exit_with(status: usize) -> ! {
     loop {
         // SAFETY: ends the child without running any of the program's code.
-        unsafe { syscall(libc::SYS_exit_group, 0, 0, 0, 0) };
+        unsafe { syscall(libc::SYS_exit_group, status, 0, 0, 0) };
     }
 }

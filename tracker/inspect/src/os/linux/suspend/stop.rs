@@ -155,7 +155,7 @@ impl Stopper {
             signal,
             is_emulated,
             released_first: signal.program_has_handlers().then(sys::process_id),
-            observer: Observer::new(is_emulated),
+            observer: Observer::new(signal, is_emulated),
             threads,
             waiters: None,
         })

@@ -12,7 +12,7 @@ use super::{CallerRegisters, ReadWords, Registers};
 pub(super) struct Observer;
 
 impl Observer {
-    pub fn new(_is_emulated: bool) -> Self {
+    pub fn new(_: Signal, _is_emulated: bool) -> Self {
         Self
     }
 

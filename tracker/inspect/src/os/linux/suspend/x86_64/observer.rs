@@ -47,11 +47,34 @@ struct Request<'a> {
 }
 
 impl Observer {
-    /// Allocates. A seccomp filter may punish `ptrace`, and a sanitizer would take the child for the caller.
-    pub fn new(is_emulated: bool) -> Self {
-        let is_possible = !is_emulated && !cfg!(heaplens_sanitized) && sys::is_unfiltered();
-        let stack = Box::new_uninit_slice(if is_possible { STACK_BYTES / 16 } else { 0 });
-        Self { stack, child: None }
+    /// Allocates. A sanitizer would take the child for the caller.
+    pub fn new(signal: Signal, is_emulated: bool) -> Self {
+        let with_stack = |bytes: usize| Self {
+            stack: Box::new_uninit_slice(bytes / 16),
+            child: None,
+        };
+        let mut observer = with_stack(STACK_BYTES);
+        let is_possible = !is_emulated
+            && !cfg!(heaplens_sanitized)
+            && (sys::is_unfiltered() || observer.passes_filter(signal));
+        if is_possible { observer } else { with_stack(0) }
+    }
+
+    /// A seccomp filter may allow the observer's calls, as Docker's does, or kill for them, as systemd's
+    /// do. So a clone of the process tries them first.
+    fn passes_filter(&mut self, signal: Signal) -> bool {
+        static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+        let try_calls = || {
+            WAS_REFUSED.store(true, SeqCst);
+            let state = self.start(&mut [sys::thread_id()].into_iter(), signal);
+            self.detach();
+            state == ATTACHED
+        };
+        // SAFETY: it takes no lock and does not allocate.
+        let has_passed =
+            !HAS_FAILED.load(SeqCst) && unsafe { process::succeeds_in_clone(try_calls) };
+        HAS_FAILED.fetch_or(!has_passed, SeqCst);
+        has_passed
     }
 
     /// Traces these threads if it may, each until it receives `signal` or until `detach`.
