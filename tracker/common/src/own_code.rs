@@ -18,7 +18,11 @@ const CRATES: [&str; 6] = [
 /// it is a root although it is heaplens's.
 pub const CHECK_LOOP: &str = "repeat_work";
 /// The modules that take a capture, and that judge a check between its iterations.
-pub const INSPECTING: [&str; 2] = ["heaplens_inspect::capture::", "heaplens::check::run::"];
+pub const INSPECTING: [&str; 3] = [
+    "heaplens::snapshot::capture::",
+    "heaplens_inspect::capture::",
+    "heaplens::check::run::",
+];
 /// `heaplens::untracked`, into which the user's closure may be inlined.
 pub const UNTRACKED: &str = "untracked";
 /// The recorder's module, and its folder below `src`. Its frames are left out of stacks.

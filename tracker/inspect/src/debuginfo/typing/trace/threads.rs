@@ -189,7 +189,8 @@ impl Tracer<'_, '_> {
     /// in its frames. Elsewhere in heaplens it may have the only pointer to a block.
     fn is_inspecting(&mut self, own_frames: &[Frame]) -> bool {
         let mut names = own_frames.iter().filter_map(|frame| self.symbol_of(frame));
-        names.any(|name| INSPECTING.iter().any(|module| name.starts_with(module)))
+        let is_in = |name: &str, module| name.trim_start_matches('<').starts_with(module);
+        names.any(|name| INSPECTING.iter().any(|&module| is_in(&name, module)))
     }
 
     /// Where the frame's code is in the program's file, if it is there.
