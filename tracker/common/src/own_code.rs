@@ -17,9 +17,11 @@ const CRATES: [&str; 6] = [
 /// The function that calls the closure of a `check`. Its frame holds all that the closure owns, so
 /// it is a root although it is heaplens's.
 pub const CHECK_LOOP: &str = "repeat_work";
+/// The outermost module of a capture.
+pub const CAPTURING: &str = "heaplens::snapshot::capture::";
 /// The modules that take a capture, and that judge a check between its iterations.
 pub const INSPECTING: [&str; 3] = [
-    "heaplens::snapshot::capture::",
+    CAPTURING,
     "heaplens_inspect::capture::",
     "heaplens::check::run::",
 ];

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
-use heaplens_common::own_code::{CHECK_LOOP, INSPECTING, UNTRACKED, within_own_crate};
+use heaplens_common::own_code::{CAPTURING, CHECK_LOOP, INSPECTING, UNTRACKED, within_own_crate};
 use heaplens_common::toolchain::types::DRAINING;
 use heaplens_common::toolchain::{self, sources};
 
@@ -68,7 +68,12 @@ impl Tracer<'_, '_> {
 
     fn read_thread(&mut self, thread: &StoppedThread, unwinder: &mut Unwinder) -> ThreadRoots {
         let mut frames = unwinder.frames(thread, &mut self.pages);
-        let mut own_frames = self.count_own_frames(&frames);
+        let inner = if thread.is_caller {
+            0
+        } else {
+            self.count_frames_within_capture(&frames)
+        };
+        let mut own_frames = inner + self.count_own_frames(&frames[inner..]);
         if !thread.is_caller && !self.is_inspecting(&frames[..own_frames]) {
             own_frames = 0;
         }
@@ -183,6 +188,19 @@ impl Tracer<'_, '_> {
             }
         }
         count
+    }
+
+    /// Whatever a capture calls works for it, even the program's allocator or another crate's code.
+    fn count_frames_within_capture(&mut self, frames: &[Frame]) -> usize {
+        let is_capture = |frame: &Frame| {
+            let calls = self.calls_in(frame);
+            let own = calls.last().filter(|call| call.is_heaplens());
+            own.is_some_and(|call| call.path().trim_start_matches('<').starts_with(CAPTURING))
+        };
+        frames[..frames.len() - 1]
+            .iter()
+            .rposition(is_capture)
+            .unwrap_or(0)
     }
 
     /// Whether another thread is at the same work as the caller, which leaves all blocks' addresses
