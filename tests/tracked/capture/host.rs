@@ -1,16 +1,18 @@
 //! A capture leaves the program as it was, and says so when it cannot see all of it.
 
 use std::net::TcpListener;
+use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::sync::Barrier;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{fs, io, mem, ptr, thread};
+use std::{fs, io, mem, process, ptr, thread};
 
 use heaplens::Capture;
-use heaplens_tests::{Isolation, command, isolated, run};
+use heaplens_tests::{Isolation, command, isolated, repetitions, run};
 
-use super::{capture, is_lost, leak};
+use super::{capture, is_lost, leak, only_block};
 use crate::support::beside;
 
 fn all_signals() -> libc::sigset_t {
@@ -63,13 +65,47 @@ fn the_programs_signal_handlers_are_left_alone() {
         let handler = count as *const () as usize;
         // SAFETY: the handler only counts.
         let install = |signal| unsafe { libc::signal(signal, handler) };
-        let taken = libc::SIGRTMIN() + 10..=libc::SIGRTMAX() - 4;
+        let taken = (libc::SIGRTMIN() + 10..=libc::SIGRTMAX() - 4).chain([libc::SIGURG]);
         leak(7001, |_| ());
         capture();
         taken.clone().for_each(|signal| _ = install(signal));
         assert_eq!(is_lost(&capture(), 7001), Some(true));
         assert_eq!(CALLS.load(SeqCst), 0);
         assert!(taken.map(install).all(|previous| previous == handler));
+    });
+}
+
+/// A thread that waits for the disk inside `execve` takes no signal until the new program starts.
+#[test]
+fn a_program_that_starts_during_a_capture_survives_its_signal() {
+    const ARGUMENT: usize = 100_000;
+    isolated(|| {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("exec-{}", process::id()));
+        let text = ("x".repeat(ARGUMENT - 1) + "\0").repeat(16);
+        fs::write(&path, &text).unwrap();
+        let file = fs::File::open(&path).unwrap();
+        file.sync_all().unwrap();
+        fs::remove_file(path).unwrap();
+        let (file, size) = (file.as_raw_fd(), text.len());
+        for _ in 0..repetitions(20, 500) {
+            // SAFETY: the mapping holds C strings, and their list ends with null. The child never
+            // returns into the harness, and `status` is writable.
+            unsafe {
+                libc::posix_fadvise(file, 0, 0, libc::POSIX_FADV_DONTNEED);
+                let (child, mut status) = (libc::fork(), -1);
+                if child == 0 {
+                    let (read, private) = (libc::PROT_READ, libc::MAP_PRIVATE);
+                    let start = libc::mmap(ptr::null_mut(), size, read, private, file, 0);
+                    libc::madvise(start, size, libc::MADV_RANDOM);
+                    let arguments = (0..size).step_by(ARGUMENT).map(|at| start.byte_add(at));
+                    let arguments: Vec<_> = arguments.chain([ptr::null_mut()]).collect();
+                    thread::spawn(capture);
+                    libc::execv(c"/bin/true".as_ptr(), arguments.as_ptr().cast());
+                    libc::_exit(1);
+                }
+                assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+            }
+        }
     });
 }
 
@@ -217,7 +253,11 @@ fn a_killed_clone_is_an_error() {
 fn parallel_captures_and_a_forked_childs_take_turns() {
     isolated(|| {
         leak(7001, |_| ());
-        let check = |_| assert_eq!(is_lost(&capture(), 7001), Some(true));
+        let check = |_| {
+            let heap = capture();
+            let path = || Some(only_block(&heap, 7001).path_to_root()?.to_string());
+            assert_eq!(is_lost(&heap, 7001), Some(true), "{:?}", path());
+        };
         beside(3, check, || {
             (0..3).for_each(check);
             // SAFETY: the child only captures and exits, and `status` is writable.

@@ -9,19 +9,24 @@ mod unnamed_calls;
 
 use std::hint::black_box;
 
-use heaplens::{Capture, Snapshot};
+use heaplens::{Capture, Instance, Snapshot};
 
 fn capture() -> Snapshot {
     Capture::new().references(true).take().unwrap()
 }
 
-/// Whether the one block of that size is lost.
 #[track_caller]
-fn is_lost(heap: &Snapshot, size: usize) -> Option<bool> {
+fn only_block(heap: &Snapshot, size: usize) -> Instance<'_> {
     let mut blocks = heap.instances().filter(|block| block.size() == size as u64);
     let block = blocks.next().expect("a block of that size");
     assert!(blocks.next().is_none(), "several blocks of {size} bytes");
-    block.is_lost()
+    block
+}
+
+/// Whether the one block of that size is lost.
+#[track_caller]
+fn is_lost(heap: &Snapshot, size: usize) -> Option<bool> {
+    only_block(heap, size).is_lost()
 }
 
 /// Gives `keep` the address of a new block, and leaves no copy of it on the stack.

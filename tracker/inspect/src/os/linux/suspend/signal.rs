@@ -12,7 +12,7 @@ use std::{mem, ptr};
 
 use super::arch::{Resumption, thread_pointer};
 use super::sys::{self, syscall};
-use crate::os::handlers::handler_of;
+use crate::os::handlers::{handler_of, stop_signals};
 
 /// What the handler reports about the thread that it has stopped.
 #[derive(Clone, Copy)]
@@ -109,12 +109,10 @@ fn is_programs_handler_due(context: &libc::ucontext_t) -> bool {
 pub(super) struct Signal(c_int);
 
 impl Signal {
-    /// A real-time signal that has our handler, or had none. One that the caller blocks comes
-    /// last, since the program may read it from a `signalfd`.
+    /// A signal that has our handler, or had none. One that the caller blocks comes last, since the
+    /// program may read it from a `signalfd`.
     pub fn claim() -> Option<Self> {
-        // Programs take theirs from either end of the range, and emulators lack the highest few.
-        let numbers = libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7;
-        let all = numbers.rev().map(Self);
+        let all = stop_signals().map(Self);
         let ours = handle as *const () as usize;
         let blocked = change_mask(libc::SIG_BLOCK, 0);
         let is_unused = |signal: &Self| handler_of(signal.0) == Some(libc::SIG_DFL);
