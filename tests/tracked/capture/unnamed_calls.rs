@@ -225,13 +225,14 @@ fn a_poll_goes_on_after_setuid() {
 #[test]
 fn a_call_that_could_not_be_made_again_is_left_alone_and_the_snapshot_says_so() {
     isolated(|| {
-        leak(7001, |_| ());
         let (mut ours, theirs) = UnixStream::pair().unwrap();
         let time = Duration::from_millis(LONG_MILLIS as u64);
         theirs.set_read_timeout(Some(time)).unwrap();
         let arguments = [theirs.as_raw_fd() as usize, lasting(0u8), 1];
         // SAFETY: there is lasting room for one byte.
         let reader = unsafe { Sleeper::start(libc::SYS_read, &arguments) };
+        // Only now: all of the reader's stack counts, so it must not be the one that has leaked.
+        leak(7001, |_| ());
         drop_privileges();
 
         let heap = capture();
