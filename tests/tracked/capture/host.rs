@@ -65,7 +65,7 @@ fn the_programs_signal_handlers_are_left_alone() {
         let handler = count as *const () as usize;
         // SAFETY: the handler only counts.
         let install = |signal| unsafe { libc::signal(signal, handler) };
-        let taken = (libc::SIGRTMIN() + 10..=libc::SIGRTMAX() - 4).chain([libc::SIGURG]);
+        let taken = libc::SIGRTMIN() + 10..=libc::SIGRTMAX() - 4;
         leak(7001, |_| ());
         capture();
         taken.clone().for_each(|signal| _ = install(signal));
@@ -96,11 +96,15 @@ fn a_program_that_starts_during_a_capture_survives_its_signal() {
                 if child == 0 {
                     let (read, private) = (libc::PROT_READ, libc::MAP_PRIVATE);
                     let start = libc::mmap(ptr::null_mut(), size, read, private, file, 0);
-                    libc::madvise(start, size, libc::MADV_RANDOM);
-                    let arguments = (0..size).step_by(ARGUMENT).map(|at| start.byte_add(at));
-                    let arguments: Vec<_> = arguments.chain([ptr::null_mut()]).collect();
-                    thread::spawn(capture);
-                    libc::execv(c"/bin/true".as_ptr(), arguments.as_ptr().cast());
+                    if libc::madvise(start, size, libc::MADV_RANDOM) == 0 {
+                        let mut arguments = vec![c"true".as_ptr()];
+                        let offsets = (0..size).step_by(ARGUMENT);
+                        arguments.extend(offsets.map(|at| start.cast_const().byte_add(at).cast()));
+                        arguments.push(ptr::null());
+                        if thread::Builder::new().spawn(capture).is_ok() {
+                            libc::execv(c"/bin/true".as_ptr(), arguments.as_ptr());
+                        }
+                    }
                     libc::_exit(1);
                 }
                 assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));

@@ -48,23 +48,13 @@ mod platform {
             ("WINCH", libc::SIGWINCH),
         ];
         let named = named.into_iter();
-        // Only the first few, since a capture with references may use a later one.
+        // Only the first few, since a capture with references uses a later real-time signal.
         #[cfg(target_os = "linux")]
         let named = {
             let real_time = ["RTMIN", "RTMIN+1", "RTMIN+2", "RTMIN+3"];
             named.chain(real_time.into_iter().zip(libc::SIGRTMIN()..))
         };
         named.collect()
-    }
-
-    /// The signals with which a capture may stop threads, best first.
-    ///
-    /// `SIGURG` is ignored by default, so it cannot kill a program that a thread has started with the
-    /// signal pending. Programs take real-time ones from either end, and emulators lack the highest few.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn stop_signals() -> impl Iterator<Item = c_int> + Clone {
-        let real_time = libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7;
-        std::iter::once(libc::SIGURG).chain(real_time.rev())
     }
 
     pub(crate) fn handler_of(signal: c_int) -> Option<usize> {
@@ -153,9 +143,9 @@ mod platform {
             libc::SIGSYS,
         ];
         let unblocked = faults.into_iter().chain(except);
-        // A capture with references stops threads with the first of these that is unused.
+        // A capture with references stops threads with the highest of these that is unused.
         #[cfg(target_os = "linux")]
-        let unblocked = unblocked.chain(stop_signals().take(4));
+        let unblocked = unblocked.chain(libc::SIGRTMAX() - 10..=libc::SIGRTMAX() - 7);
         // SAFETY: the sets are plain integers, and the calls only read and write them.
         let previous = unsafe {
             let (mut blocked, mut previous) = mem::zeroed();

@@ -42,6 +42,8 @@ impl Delivery {
             Activity::InCall(call) if self.timer.is_some() && call.awaits_signals() => {
                 return Err(Refusal::BlocksSignal);
             }
+            // A pending signal would kill the new program, but the kernel discards a timer's.
+            Activity::InCall(call) if call.starts_program() => {}
             Activity::InCall(_) | Activity::InCallOfKind(_) => {
                 let sleep = Sleep::of(thread, activity);
                 if signal.send_unless_run(thread, time) {

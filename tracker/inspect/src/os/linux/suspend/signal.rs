@@ -12,7 +12,7 @@ use std::{mem, ptr};
 
 use super::arch::{Resumption, thread_pointer};
 use super::sys::{self, syscall};
-use crate::os::handlers::{handler_of, stop_signals};
+use crate::os::handlers::handler_of;
 
 /// What the handler reports about the thread that it has stopped.
 #[derive(Clone, Copy)]
@@ -109,10 +109,12 @@ fn is_programs_handler_due(context: &libc::ucontext_t) -> bool {
 pub(super) struct Signal(c_int);
 
 impl Signal {
-    /// A signal that has our handler, or had none. One that the caller blocks comes last, since the
-    /// program may read it from a `signalfd`.
+    /// A real-time signal that has our handler, or had none. One that the caller blocks comes
+    /// last, since the program may read it from a `signalfd`.
     pub fn claim() -> Option<Self> {
-        let all = stop_signals().map(Self);
+        // Programs take theirs from either end of the range, and emulators lack the highest few.
+        let numbers = libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7;
+        let all = numbers.rev().map(Self);
         let ours = handle as *const () as usize;
         let blocked = change_mask(libc::SIG_BLOCK, 0);
         let is_unused = |signal: &Self| handler_of(signal.0) == Some(libc::SIG_DFL);
@@ -155,8 +157,12 @@ impl Signal {
     /// Takes the signal back from threads that have not received it, so that it cannot surface in
     /// a `sigwait` or outlive an `exec`.
     pub fn withdraw(self) {
-        self.set_handler(libc::SIG_IGN);
-        self.set_handler(handle as *const () as usize);
+        let ours = handle as *const () as usize;
+        // The program may have taken the signal since it was claimed.
+        if handler_of(self.0) == Some(ours) {
+            self.set_handler(libc::SIG_IGN);
+            self.set_handler(ours);
+        }
     }
 
     pub fn number(self) -> c_int {

@@ -111,6 +111,10 @@ impl Call {
         self.number == libc::SYS_restart_syscall
     }
 
+    pub(super) fn starts_program(&self) -> bool {
+        [libc::SYS_execve, libc::SYS_execveat].contains(&self.number)
+    }
+
     pub(super) fn awaits_signals(&self) -> bool {
         self.number == libc::SYS_rt_sigtimedwait
     }
